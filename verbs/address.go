@@ -1,0 +1,133 @@
+package verbs
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+)
+
+// GID is a port's global address. On RoCEv2 it is an IPv6 address, or an IPv4 address mapped into one.
+type GID [16]byte
+
+// GIDFromAddr returns the RoCEv2 GID of an IP address.
+func GIDFromAddr(a netip.Addr) GID { return a.As16() }
+
+// Addr returns g as an IP address, which is IPv4 if g is a mapped one.
+func (g GID) Addr() netip.Addr { return netip.AddrFrom16(g).Unmap() }
+
+// String returns g as an IP address.
+func (g GID) String() string { return g.Addr().String() }
+
+// MarshalText returns the form that String gives.
+func (g GID) MarshalText() ([]byte, error) { return []byte(g.String()), nil }
+
+// UnmarshalText reads an IPv4 or IPv6 address.
+func (g *GID) UnmarshalText(text []byte) error {
+	a, err := netip.ParseAddr(string(text))
+	if err != nil {
+		return fmt.Errorf("%w: GID: %w", ErrInvalid, err)
+	}
+	*g = GIDFromAddr(a)
+	return nil
+}
+
+// QPN is a 24-bit queue pair number.
+type QPN uint32
+
+// PSN is a 24-bit packet sequence number. It wraps, so < gives wrong answers.
+type PSN uint32
+
+// Max24 is the largest QPN or PSN.
+const Max24 = 1<<24 - 1
+
+// Add returns the PSN n packets after p.
+func (p PSN) Add(n int) PSN { return (p + PSN(n)) & Max24 }
+
+// Sub returns how many packets p is ahead of q, from -2^23 to 2^23-1.
+func (p PSN) Sub(q PSN) int { return int(int32((p-q)<<8) >> 8) }
+
+// PKey is a partition key: 15 bits name the partition, and the top bit marks a full member.
+type PKey uint16
+
+// DefaultPKey is full membership of the default partition.
+const DefaultPKey PKey = 0xffff
+
+// Admits reports whether ports that hold p and q may talk: they share a partition, and at least
+// one is a full member.
+func (p PKey) Admits(q PKey) bool { return p&0x7fff == q&0x7fff && p&0x7fff != 0 && (p|q)&0x8000 != 0 }
+
+// QKey is the key that a datagram must carry to enter a UD queue pair.
+type QKey uint32
+
+// MTU is the most payload in one packet, in bytes: 256, 512, 1024, 2048 or 4096.
+type MTU int
+
+// The smallest and largest MTU.
+const (
+	MinMTU MTU = 256
+	MaxMTU MTU = 4096
+)
+
+// Valid reports whether m is one of the five MTUs.
+func (m MTU) Valid() bool { return m >= MinMTU && m <= MaxMTU && m&(m-1) == 0 }
+
+// AHAttr says how to reach a remote port.
+type AHAttr struct {
+	GID GID
+}
+
+// AHHandle names an address handle within its device.
+type AHHandle uint32
+
+// Destination is where a datagram goes. rdma.AH's To method makes one.
+type Destination struct {
+	AH  AHHandle
+	QPN QPN
+	// QKey is the remote queue pair's key. With its top bit set, the sender's own key is used.
+	QKey QKey
+}
+
+// GRHSize is the room that every UD receive buffer gives to the global route header, ahead of the data.
+const GRHSize = 40
+
+// GRH is the start of a UD receive buffer. It holds an IPv6 header or, for RoCEv2 over IPv4,
+// 20 unused bytes and an IPv4 header.
+type GRH [GRHSize]byte
+
+// Source returns the sender's GID, from which an address handle for a reply can be made.
+func (h *GRH) Source() GID {
+	if h[0]>>4 == 6 {
+		return GID(h[8:24])
+	}
+	return GIDFromAddr(netip.AddrFrom4([4]byte(h[32:36])))
+}
+
+// Endpoint is what a peer must know to connect to a queue pair without Dial. Send it by any
+// means, as JSON or in its binary form.
+type Endpoint struct {
+	GID GID `json:"gid"`
+	QPN QPN `json:"qpn"`
+	PSN PSN `json:"psn"` // The first that the queue pair sends.
+	MTU MTU `json:"mtu"` // The largest that its port takes.
+}
+
+// EndpointSize is the length of an Endpoint's binary form.
+const EndpointSize = 26
+
+// MarshalBinary returns the GID, QPN (4 bytes), PSN (4) and MTU (2), big-endian.
+func (e Endpoint) MarshalBinary() ([]byte, error) {
+	b := append(make([]byte, 0, EndpointSize), e.GID[:]...)
+	b = binary.BigEndian.AppendUint32(b, uint32(e.QPN))
+	b = binary.BigEndian.AppendUint32(b, uint32(e.PSN))
+	return binary.BigEndian.AppendUint16(b, uint16(e.MTU)), nil
+}
+
+// UnmarshalBinary reads what MarshalBinary wrote.
+func (e *Endpoint) UnmarshalBinary(b []byte) error {
+	if len(b) != EndpointSize {
+		return fmt.Errorf("%w: an endpoint is %d bytes, not %d", ErrInvalid, EndpointSize, len(b))
+	}
+	be := binary.BigEndian
+	*e = Endpoint{GID: GID(b), QPN: QPN(be.Uint32(b[16:])), PSN: PSN(be.Uint32(b[20:])), MTU: MTU(be.Uint16(b[24:]))}
+	return nil
+}

@@ -1,0 +1,67 @@
+package verbs
+
+import (
+	"encoding/binary"
+	"fmt"
+)
+
+// Key names a memory region: an lkey in local requests, an rkey in a peer's.
+type Key uint32
+
+// Access is a set of rights over a region, or over all regions through a queue pair.
+// Reading locally needs none.
+type Access uint32
+
+// The rights. A region with RemoteWrite or RemoteAtomic has LocalWrite too.
+const (
+	LocalWrite Access = 1 << iota // Receives, reads and atomics may land here.
+	RemoteWrite
+	RemoteRead
+	RemoteAtomic
+
+	// RemoteAll lets peers read, write and use atomics.
+	RemoteAll = RemoteWrite | RemoteRead | RemoteAtomic
+)
+
+// SGE is a scatter/gather entry: a range of a local region. rdma.MR's SGE method makes one.
+type SGE struct {
+	Addr   uint64
+	Length uint32
+	LKey   Key
+}
+
+// Remote is a range of a peer's region, with the key that opens it. Its owner makes it with
+// rdma.MR's Remote method and sends it by any means, as JSON or in its binary form.
+type Remote struct {
+	Addr uint64 `json:"addr"`
+	// Length tells the peer how far it may go. Work requests ignore it: their length is that
+	// of their local buffers, and the owner checks it against the whole region.
+	Length uint64 `json:"length"`
+	RKey   Key    `json:"rkey"`
+}
+
+// RemoteSize is the length of a Remote's binary form.
+const RemoteSize = 20
+
+// At returns the part of r that starts offset bytes in. Past the end, its Length is 0.
+func (r Remote) At(offset int) Remote {
+	n := uint64(offset)
+	return Remote{Addr: r.Addr + n, Length: r.Length - min(n, r.Length), RKey: r.RKey}
+}
+
+// Bytes returns the binary form: the address (8 bytes), length (8) and key (4), big-endian.
+func (r Remote) Bytes() []byte {
+	b := binary.BigEndian.AppendUint64(make([]byte, 0, RemoteSize), r.Addr)
+	b = binary.BigEndian.AppendUint64(b, r.Length)
+	return binary.BigEndian.AppendUint32(b, uint32(r.RKey))
+}
+
+// ParseRemote reads the binary form from the start of b. It ignores what follows, because
+// private data arrives padded with zeros.
+func ParseRemote(b []byte) (Remote, error) {
+	if len(b) < RemoteSize {
+		return Remote{}, fmt.Errorf("%w: a remote region is %d bytes, not %d", ErrInvalid, RemoteSize, len(b))
+	}
+	be := binary.BigEndian
+	return Remote{Addr: be.Uint64(b), Length: be.Uint64(b[8:]), RKey: Key(be.Uint32(b[16:]))}, nil
+}
