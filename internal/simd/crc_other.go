@@ -1,3 +1,5 @@
+//go:build !amd64 && !arm64
+
 package simd
 
 func checksum(crc uint32, p []byte) uint32 { return checksumPlain(crc, p) }

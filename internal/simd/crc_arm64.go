@@ -1,0 +1,17 @@
+package simd
+
+import (
+	"runtime"
+
+	"golang.org/x/sys/cpu"
+)
+
+// useCRC says whether the processor has the CRC32 instructions, as all of Apple's do. The
+// assembly reads it on each call.
+var useCRC = cpu.ARM64.HasCRC32 || runtime.GOOS == "darwin"
+
+//go:noescape
+func checksum(crc uint32, p []byte) uint32
+
+//go:noescape
+func copyChecksum(crc uint32, dst, src []byte) uint32

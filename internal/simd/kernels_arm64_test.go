@@ -1,0 +1,3 @@
+package simd
+
+var kernels = []kernel{{name: "crc32x", flag: &useCRC}}
