@@ -1,5 +1,5 @@
-// Package simd holds the checksum and copy kernels of the data path. Each has a plain Go twin, and
-// the choice is made at run time from what the processor offers.
+// Package simd holds the checksum and copy routines of the data path. Each assembly kernel has a
+// plain Go twin, and the choice is made at run time from what the processor offers.
 //
 // No function here allocates or makes its arguments escape. The race detector does not see the
 // memory that an assembly kernel touches.
