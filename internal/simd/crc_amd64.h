@@ -11,7 +11,6 @@
 //
 //	STORE(op, register, offset)  copies what was just loaded, or does nothing
 //	ADVANCE(n)                   moves SI, and DI if there is one
-//	WORDWISE                     the longest message that is read four bytes at a time
 
 	NOTL AX
 	MOVL AX, X0
@@ -23,12 +22,10 @@ unfolded:
 	FIND_WEIGHT(0)
 	MOVQ      (BX), X1
 	PCLMULQDQ $0x00, X1, X0
-	CMPQ      CX, $WORDWISE
-	JBE       words
 
 blocks:
 	CMPQ CX, $16
-	JB   words
+	JB   word
 
 block:
 	MOVOU (SI), X1
@@ -40,13 +37,10 @@ block:
 	CMPQ  CX, $16
 	JAE   block
 
-words:
-	CMPQ CX, $8
-	JB   tail
-
 word:
-	MOVL      (SI), X1
-	PINSRD    $1, 4(SI), X1
+	CMPQ      CX, $8
+	JB        tail
+	MOVQ      (SI), X1
 	STORE(MOVQ, X1, 0)
 	MOVQ      (BX), X2
 	PCLMULQDQ $0x00, X2, X1
@@ -54,8 +48,6 @@ word:
 	ADVANCE($8)
 	ADDQ      $8, BX
 	SUBQ      $8, CX
-	CMPQ      CX, $8
-	JAE       word
 
 tail:
 	// The last bytes are filled out with zeros, which their weight makes up for.

@@ -47,9 +47,6 @@
 	VPXOR      Y2, Y1, Y1;       \
 	VPXOR      Y1, y, y
 
-// A short message is often a header that was just written field by field. A load that spans two
-// such stores has to wait until both reach the cache, while a four-byte one is forwarded at once.
-#define WORDWISE 64
 #define STORE(op, register, offset)
 #define ADVANCE(n) ADDQ n, SI
 
@@ -69,11 +66,9 @@ TEXT ·checksum(SB), NOSPLIT, $0-36
 plain:
 	JMP ·checksumPlain(SB)
 
-#undef WORDWISE
 #undef STORE
 #undef ADVANCE
 
-#define WORDWISE 15
 #define STORE(op, register, offset) op register, offset(DI)
 #define ADVANCE(n) ADDQ n, SI; ADDQ n, DI
 
