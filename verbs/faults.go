@@ -11,7 +11,7 @@ import (
 // chance for one packet, from 0 to 1. The zero value does none.
 type Faults struct {
 	Loss      float64
-	Reorder   float64 // The packet falls behind the next few.
+	Reorder   float64 // The packet is held for 100 µs, so that later ones overtake it.
 	Duplicate float64
 	Corrupt   float64       // One bit flips.
 	Delay     time.Duration // Added to every packet, up to MaxDelay.

@@ -1,0 +1,131 @@
+// Package memory is the region table of the software providers, and the copies that go through it.
+//
+// Nothing keeps a resolved address between steps: each packet looks its key up again. Removing a
+// region from the table therefore revokes it at once. The caller serialises all use of a table.
+package memory
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/weft/weft/verbs"
+)
+
+// MaxRegions is the most regions in one table.
+const MaxRegions = 1 << 20
+
+// Domain is a protection domain's number.
+type Domain uint32
+
+// Region is a registered range of memory.
+type Region struct {
+	Key    verbs.Key
+	Domain Domain
+	Access verbs.Access
+	Addr   uint64
+	Length uint64
+	// Bytes is nil in a region that has a length and no contents, as in a simulation.
+	Bytes []byte
+}
+
+// NewRegion describes b, at its own address.
+func NewRegion(pd Domain, b []byte, access verbs.Access) *Region {
+	addr := uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b))))
+	return &Region{Domain: pd, Access: access, Addr: addr, Length: uint64(len(b)), Bytes: b}
+}
+
+// Holds reports whether the n bytes at addr lie within r.
+func (r *Region) Holds(addr, n uint64) bool {
+	offset := addr - r.Addr // An address below the region wraps to a large offset.
+	return offset <= r.Length && n <= r.Length-offset
+}
+
+// Slice returns the n bytes at addr, which r must hold. It is nil if r has no contents.
+func (r *Region) Slice(addr uint64, n int) []byte {
+	if r.Bytes == nil {
+		return nil
+	}
+	return r.Bytes[addr-r.Addr:][:n]
+}
+
+// Table finds regions by key. Keys are random, so a stale or guessed one finds nothing.
+type Table struct {
+	random func() uint32
+	slots  []*Region // Indexed by bits of the key. At most half are in use.
+	count  int
+}
+
+// NewTable returns an empty table that draws its keys from random.
+func NewTable(random func() uint32) *Table {
+	return &Table{random: random, slots: make([]*Region, 16)}
+}
+
+// slot leaves out the key's low byte, which verbs reserves for the consumer to change.
+func (t *Table) slot(key verbs.Key) **Region { return &t.slots[int(key>>8)&(len(t.slots)-1)] }
+
+// Add gives r a key and makes it reachable.
+func (t *Table) Add(r *Region) error {
+	if t.count == MaxRegions {
+		return fmt.Errorf("%w: a device holds at most %d regions", verbs.ErrInvalid, MaxRegions)
+	}
+	if t.count++; 2*t.count > len(t.slots) {
+		// Keys in different slots stay in different slots when the table doubles.
+		old := t.slots
+		t.slots = make([]*Region, 2*len(old))
+		for _, kept := range old {
+			if kept != nil {
+				*t.slot(kept.Key) = kept
+			}
+		}
+	}
+	for {
+		if r.Key = verbs.Key(t.random()); r.Key != 0 && *t.slot(r.Key) == nil {
+			*t.slot(r.Key) = r
+			return nil
+		}
+	}
+}
+
+// Remove makes r unreachable.
+func (t *Table) Remove(r *Region) {
+	if s := t.slot(r.Key); *s == r {
+		*s = nil
+		t.count--
+	}
+}
+
+// Find returns the region that lets a queue pair of domain pd use the n bytes at addr with the
+// rights in need. It returns nil if there is none, and then Explain says why.
+func (t *Table) Find(pd Domain, key verbs.Key, addr, n uint64, need verbs.Access) *Region {
+	r := *t.slot(key)
+	if r == nil || r.Key != key || r.Domain != pd || need&^r.Access != 0 || !r.Holds(addr, n) {
+		return nil
+	}
+	return r
+}
+
+var rightNames = map[verbs.Access]string{
+	verbs.LocalWrite: "LocalWrite", verbs.RemoteWrite: "RemoteWrite",
+	verbs.RemoteRead: "RemoteRead", verbs.RemoteAtomic: "RemoteAtomic",
+}
+
+// Lacks says that what does not have the right need.
+func Lacks(what string, need verbs.Access) error {
+	return errors.New(what + " lacks the right " + rightNames[need])
+}
+
+// Explain says why Find refuses the same arguments. It returns nil if Find does not.
+func (t *Table) Explain(pd Domain, key verbs.Key, addr, n uint64, need verbs.Access) error {
+	switch r := *t.slot(key); {
+	case r == nil || r.Key != key:
+		return fmt.Errorf("no region has key %#x", key)
+	case r.Domain != pd:
+		return fmt.Errorf("region %#x is in another protection domain", key)
+	case need&^r.Access != 0:
+		return Lacks(fmt.Sprintf("region %#x", key), need)
+	case !r.Holds(addr, n):
+		return fmt.Errorf("%d bytes at %#x lie outside region %#x, which is %d bytes at %#x", n, addr, key, r.Length, r.Addr)
+	}
+	return nil
+}

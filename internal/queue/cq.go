@@ -1,0 +1,72 @@
+package queue
+
+import "github.com/weft/weft/verbs"
+
+// CQ is a completion queue.
+type CQ struct {
+	entries Ring[verbs.Completion]
+	depth   int
+	armed   arming
+	overrun bool
+	spill   verbs.Completion // Where completions go once the queue has overrun.
+
+	notify    func()
+	onOverrun func()
+}
+
+type arming uint8
+
+const (
+	disarmed arming = iota
+	armedSolicited
+	armedAny
+)
+
+// NewCQ returns a queue that holds depth completions. It calls notify once for each Arm, and
+// onOverrun when it first loses a completion. Neither may call back into a queue.
+func NewCQ(depth int, notify, onOverrun func()) *CQ {
+	return &CQ{depth: depth, notify: notify, onOverrun: onOverrun}
+}
+
+// Len returns the number of completions waiting.
+func (c *CQ) Len() int { return c.entries.Len() }
+
+// Overrun reports whether the queue has lost a completion. It takes none after that.
+func (c *CQ) Overrun() bool { return c.overrun }
+
+// Arm asks for one call of notify, at the next completion. With solicitedOnly, only a solicited
+// receive or a failure counts.
+func (c *CQ) Arm(solicitedOnly bool) {
+	if solicitedOnly {
+		c.armed = max(c.armed, armedSolicited)
+	} else {
+		c.armed = armedAny
+	}
+}
+
+// Push adds a completion for the caller to fill in. Urgent marks one that is solicited or a failure.
+func (c *CQ) Push(urgent bool) *verbs.Completion {
+	if c.overrun || c.entries.Len() == c.depth {
+		if !c.overrun {
+			c.overrun = true
+			c.onOverrun()
+			c.notify()
+		}
+		return &c.spill
+	}
+	if c.armed == armedAny || c.armed == armedSolicited && urgent {
+		c.armed = disarmed
+		c.notify()
+	}
+	return c.entries.Push()
+}
+
+// Poll moves the oldest completions to out, and returns how many.
+func (c *CQ) Poll(out []verbs.Completion) int {
+	n := min(len(out), c.entries.Len())
+	for i := range n {
+		out[i] = *c.entries.Front()
+		c.entries.Pop()
+	}
+	return n
+}

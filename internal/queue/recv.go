@@ -1,0 +1,48 @@
+package queue
+
+import "github.com/weft/weft/verbs"
+
+// Recv is a posted receive.
+type Recv struct {
+	ID     uint64
+	Length int
+	SGL    SGL
+}
+
+// RecvQueue is the receive queue of a queue pair.
+type RecvQueue struct {
+	Ring[Recv]
+	CQ     *CQ
+	QPN    verbs.QPN
+	Depth  int
+	MaxSGE int
+}
+
+// Post adds a copy of wr.
+func (q *RecvQueue) Post(wr *verbs.RecvWR) error {
+	if len(wr.SGL) > q.MaxSGE {
+		return errTooManyEntries(len(wr.SGL), "MaxRecvSGE", q.MaxSGE)
+	}
+	if q.Len() == q.Depth {
+		return verbs.ErrQueueFull
+	}
+	w := q.Push()
+	w.ID, w.Length = wr.ID, int(min(length(wr.SGL), verbs.MaxMessage))
+	w.SGL.set(wr.SGL, q.MaxSGE)
+	return nil
+}
+
+// Complete ends the oldest receive. The caller adds what arrived to the completion it returns.
+func (q *RecvQueue) Complete(status verbs.Status, flags verbs.CompletionFlags) *verbs.Completion {
+	c := q.CQ.Push(status != verbs.Success || flags&verbs.WasSolicited != 0)
+	*c = verbs.Completion{ID: q.Front().ID, Status: status, Op: verbs.OpRecv, Flags: flags, QPN: q.QPN}
+	q.Pop()
+	return c
+}
+
+// Flush ends every receive with verbs.Flushed.
+func (q *RecvQueue) Flush() {
+	for q.Len() > 0 {
+		q.Complete(verbs.Flushed, 0)
+	}
+}

@@ -1,0 +1,112 @@
+package queue
+
+import (
+	"fmt"
+
+	"github.com/weft/weft/verbs"
+)
+
+// Send is a posted send-queue request.
+type Send struct {
+	ID     uint64
+	Op     verbs.Opcode
+	Flags  verbs.SendFlags
+	Status verbs.Status // Set when the request is found to have failed, which may be before its turn.
+	Imm    uint32
+	Length int
+
+	Addr             uint64
+	RKey             verbs.Key
+	To               verbs.Destination
+	SwapAdd, Compare uint64
+
+	SGL    SGL
+	Inline []byte // Not empty when it stands for the SGL. Its room stays with the slot.
+
+	// The transport's own record of the request.
+	First   uint64 // The sequence number of its first packet.
+	Packets int
+	Cost    int // What each packet takes from the window.
+}
+
+// Fetches reports whether the request is a read or an atomic, whose answer carries data.
+func (w *Send) Fetches() bool { return w.Op >= verbs.OpRead }
+
+// SendQueue is the send queue of a queue pair.
+type SendQueue struct {
+	Ring[Send]
+	CQ        *CQ
+	QPN       verbs.QPN
+	Depth     int
+	MaxSGE    int
+	MaxInline int
+	SignalAll bool
+}
+
+// Post checks wr and adds a copy of it.
+func (q *SendQueue) Post(wr *verbs.SendWR) error {
+	n := length(wr.SGL) + uint64(len(wr.Inline))
+	if wr.Op >= verbs.OpRead || len(wr.Inline) > q.MaxInline || len(wr.SGL) > q.MaxSGE ||
+		len(wr.Inline) > 0 && len(wr.SGL) > 0 || n > verbs.MaxMessage {
+		if err := q.check(wr, n); err != nil {
+			return err
+		}
+	}
+	if q.Len() == q.Depth {
+		return verbs.ErrQueueFull
+	}
+	w := q.Push()
+	w.ID, w.Op, w.Flags, w.Status, w.Imm, w.Length = wr.ID, wr.Op, wr.Flags, verbs.Success, wr.Imm, int(n)
+	w.Addr, w.RKey, w.To = wr.Remote.Addr, wr.Remote.RKey, wr.To
+	if w.SwapAdd, w.Compare = wr.Add, 0; wr.Op == verbs.OpCompareSwap {
+		w.SwapAdd, w.Compare = wr.Swap, wr.Compare
+	}
+	w.SGL.set(wr.SGL, q.MaxSGE)
+	w.Inline = w.Inline[:0]
+	if len(wr.Inline) > 0 {
+		if w.Inline == nil {
+			w.Inline = make([]byte, 0, q.MaxInline)
+		}
+		w.Inline = append(w.Inline, wr.Inline...)
+	}
+	return nil
+}
+
+func (q *SendQueue) check(wr *verbs.SendWR, n uint64) error {
+	switch inline := len(wr.Inline); {
+	case wr.Op > verbs.OpCompareSwap:
+		return fmt.Errorf("%w: %v cannot be posted to a send queue", verbs.ErrInvalid, wr.Op)
+	case len(wr.SGL) > q.MaxSGE:
+		return errTooManyEntries(len(wr.SGL), "MaxSendSGE", q.MaxSGE)
+	case inline > 0 && wr.Op >= verbs.OpRead:
+		return fmt.Errorf("%w: a %v takes no inline data", verbs.ErrInvalid, wr.Op)
+	case inline > 0 && len(wr.SGL) > 0:
+		return fmt.Errorf("%w: the request has both an SGL and inline data", verbs.ErrInvalid)
+	case inline > q.MaxInline:
+		return fmt.Errorf("%w: %d bytes are inline, and the queue pair's MaxInline is %d", verbs.ErrInvalid, inline, q.MaxInline)
+	case n > verbs.MaxMessage:
+		return fmt.Errorf("%w: the message is %d bytes, and the limit is 2 GiB", verbs.ErrInvalid, n)
+	case wr.Op > verbs.OpRead && n != 8:
+		return fmt.Errorf("%w: the result of a %v needs 8 bytes, not %d", verbs.ErrInvalid, wr.Op, n)
+	}
+	return nil
+}
+
+// Complete ends the oldest request with its Status.
+func (q *SendQueue) Complete() {
+	w := q.Front()
+	if failed := w.Status != verbs.Success; failed || q.SignalAll || w.Flags&verbs.Signaled != 0 {
+		*q.CQ.Push(failed) = verbs.Completion{ID: w.ID, Status: w.Status, Op: w.Op, Length: uint32(w.Length), QPN: q.QPN}
+	}
+	q.Pop()
+}
+
+// Flush ends every request: with its own Status if it has failed, and otherwise verbs.Flushed.
+func (q *SendQueue) Flush() {
+	for q.Len() > 0 {
+		if w := q.Front(); w.Status == verbs.Success {
+			w.Status = verbs.Flushed
+		}
+		q.Complete()
+	}
+}

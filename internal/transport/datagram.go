@@ -1,0 +1,67 @@
+package transport
+
+import (
+	"fmt"
+
+	"github.com/weft/weft/internal/wire/ib"
+	"github.com/weft/weft/verbs"
+)
+
+// PullDatagram fills run with the next send of a UD queue pair, and says where it goes. The send
+// is complete at once, so the driver must copy the payload before the program can see that.
+func (q *QP) PullDatagram(run *Run) (to verbs.Destination, ok bool) {
+	if q.sq.Len() == 0 || q.attr.State != verbs.StateRTS {
+		return to, false
+	}
+	r, w, h := &q.req, q.sq.Front(), &run.Header
+	q.begin(run, &datagramOpcodes[w.Op], q.psn(r.next))
+	switch {
+	case w.Length > int(q.port.MTU):
+		w.Status = verbs.LocalLengthError
+		q.cause = fmt.Errorf("%w: a datagram of %d bytes is longer than the MTU, %d", w.Status, w.Length, q.port.MTU)
+	case !q.fillPayload(run, w, 0, w.Length):
+		w.Status, q.cause = verbs.LocalProtectionError, q.protectionError(&w.SGL, 0)
+	default:
+		h.DestQP, h.SrcQP, h.Imm = w.To.QPN, q.Number(), w.Imm
+		if h.QKey = w.To.QKey; h.QKey>>31 != 0 {
+			h.QKey = q.attr.QKey
+		}
+		run.mtu, run.solicited, to = w.Length, w.Flags&verbs.Solicited != 0, w.To
+		q.sq.Complete()
+		r.next++
+		r.current, r.unstarted = q.sq.Head(), q.sq.Head()
+		return to, true
+	}
+	q.attr.State = verbs.StateSQE
+	q.flushSends()
+	return to, false
+}
+
+func (q *QP) receiveDatagram(p *Packet) {
+	switch {
+	case !p.Opcode.Is(ib.HasDETH) || p.Size > int(q.port.MTU):
+		q.port.Counters.Malformed++
+		return
+	case p.QKey != q.attr.QKey:
+		q.port.Counters.QKeyViolations++
+		return
+	case q.rq.Len() == 0:
+		q.port.Counters.NoReceive++
+		return
+	}
+	w, length := q.rq.Front(), verbs.GRHSize+p.Size
+	switch {
+	case length > w.Length:
+		cause := fmt.Errorf("%w: a datagram of %d bytes and its %d-byte GRH met a receive buffer of %d",
+			verbs.LocalLengthError, p.Size, verbs.GRHSize, w.Length)
+		q.rq.Complete(verbs.LocalLengthError, 0)
+		q.Fail(verbs.Flushed, cause)
+	case !q.scatter(&w.SGL, 0, verbs.GRHSize, p.GRH[:], false):
+		cause := q.protectionError(&w.SGL, verbs.LocalWrite)
+		q.rq.Complete(verbs.LocalProtectionError, 0)
+		q.Fail(verbs.Flushed, cause)
+	default:
+		q.scatter(&w.SGL, verbs.GRHSize, p.Size, p.Payload, true)
+		q.completeReceive(p, length, p.SrcQP, verbs.HasGRH)
+	}
+}

@@ -1,0 +1,201 @@
+package transport
+
+import (
+	"time"
+
+	"github.com/weft/weft/internal/memory"
+	"github.com/weft/weft/internal/mono"
+	"github.com/weft/weft/internal/queue"
+	"github.com/weft/weft/verbs"
+)
+
+// requester is the sending half of a queue pair.
+//
+// It counts packets from 0 in 64 bits, and makes a PSN only for a header: one message can take
+// half the PSN space, so PSNs alone could not be compared. A read takes one number for each packet
+// of its response. A request gets its numbers when it starts, so one that takes the shortcut uses none.
+type requester struct {
+	unacked uint64 // The oldest packet not yet acknowledged.
+	next    uint64 // The next to send. It goes back to unacked after a loss.
+	high    uint64 // The first that has never been sent.
+
+	current   uint64 // The send queue's index of the request that holds next.
+	unstarted uint64 // Its index of the first request that has no numbers yet.
+
+	reads       int // Read requests and atomics between unacked and next.
+	charged     int // This queue pair's share of the window.
+	unrequested int // Packets sent since the last that asked for an ACK.
+
+	retries, rnrRetries int           // Those left.
+	heardAt             mono.Time     // When the present wait for the peer began.
+	patience            time.Duration // The silence to allow before a probe, if above Tuning.Probe.
+	probeGap            time.Duration
+	timeoutAt           mono.Time
+	probeAt             mono.Time
+	resumeAt            mono.Time // The end of an RNR wait.
+
+	recovering bool // It has gone back, and seen no progress since: signs of the same loss are ignored.
+	cautious   bool // The peer was silent or not ready, so one packet goes at a time until it moves.
+	probeDue   bool
+	probing    bool // A probe is out, and there has been no progress since.
+	draining   bool
+}
+
+// maxInFlight keeps the packets in flight far inside the half of the PSN space that a responder
+// treats as duplicates.
+const maxInFlight = 1 << 21
+
+// Outcome is the result of PullRequest.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Idle    Outcome = iota // Nothing can go until the QP next gets work, a packet or a timeout.
+	Pulled                 // The run is filled.
+	Blocked                // The window is full. Try again when any QP that shares it has progressed.
+)
+
+func (q *QP) psn(seq uint64) verbs.PSN { return (q.attr.SendPSN + verbs.PSN(seq)) & verbs.Max24 }
+
+// restartRequester forgets all that is in flight. The send queue must be empty.
+func (q *QP) restartRequester() {
+	q.refund(q.req.charged)
+	tail := q.sq.Tail()
+	q.req = requester{current: tail, unstarted: tail, timeoutAt: mono.Never, probeAt: mono.Never, resumeAt: mono.Never}
+}
+
+func (q *QP) refund(cost int) {
+	if w := q.tuning.Window; w != nil {
+		w.used -= cost
+		q.req.charged -= cost
+	}
+}
+
+// HasRequest reports whether PullRequest may have something to give.
+func (q *QP) HasRequest() bool { return q.req.current != q.sq.Tail() && q.req.resumeAt == mono.Never }
+
+// PullRequest fills run with the next requests of an RC queue pair: at most budget packets, which
+// must be at least 1.
+func (q *QP) PullRequest(now mono.Time, budget int, run *Run) Outcome {
+	r := &q.req
+	for q.HasRequest() {
+		w := q.sq.At(r.current)
+		if r.current != r.unstarted {
+			return q.pull(now, w, budget, run)
+		}
+		if q.attr.State == verbs.StateSQD || w.Flags&verbs.Fence != 0 && r.reads > 0 {
+			return Idle
+		}
+		if q.tuning.Shortcut != nil {
+			switch q.tryShortcut(w) {
+			case shortcutTaken:
+				continue
+			case shortcutSoon:
+				return Idle
+			case shortcutNone:
+			}
+		}
+		w.First, w.Packets = r.next, q.packets(w.Length)
+		if win := q.tuning.Window; win != nil {
+			w.Cost = win.Cost(min(w.Length, q.mtu), w.Packets)
+		}
+		return q.pull(now, w, budget, run)
+	}
+	return Idle
+}
+
+// pull fills run from w, the request that holds the next packet.
+func (q *QP) pull(now mono.Time, w *queue.Send, budget int, run *Run) Outcome {
+	r := &q.req
+	if r.cautious && r.next != r.unacked || r.next-r.unacked > maxInFlight {
+		return Idle
+	}
+	done := int(r.next - w.First)
+	count := w.Packets - done
+	switch {
+	case w.Fetches() && r.reads >= max(q.attr.MaxReads, 1):
+		return Idle
+	case count == 1:
+	case w.Fetches():
+		// A chunk's end is fixed, so that a repeated request lies within the original.
+		count = min(count, q.tuning.ReadChunk-done%q.tuning.ReadChunk)
+	case r.cautious:
+		count = 1
+	default:
+		count = min(count, budget, q.tuning.AckInterval-r.unrequested)
+	}
+	win, cost := q.tuning.Window, count*w.Cost
+	if win != nil && win.used > 0 && win.used+cost > win.Limit {
+		return Blocked
+	}
+	if !q.fillRequest(run, w, done, count) {
+		return Idle
+	}
+
+	if win != nil {
+		win.used += cost
+		r.charged += cost
+	}
+	if r.next < r.high {
+		q.port.Counters.Retransmitted += min(uint64(count), r.high-r.next)
+	}
+	if r.next == r.unacked {
+		q.armTimers(now)
+	}
+	r.next += uint64(count)
+	r.high, r.unstarted = max(r.high, r.next), max(r.unstarted, r.current+1)
+	if done+count == w.Packets {
+		r.current++
+	}
+	return Pulled
+}
+
+// fillRequest describes count packets of w, after the first done. It fails on a bad local list.
+func (q *QP) fillRequest(run *Run, w *queue.Send, done, count int) bool {
+	r, h := &q.req, &run.Header
+	offset := done * q.mtu
+	size := min(w.Length-offset, count*q.mtu)
+	q.begin(run, &requestOpcodes[w.Op], q.psn(r.next))
+	h.RKey, h.Imm = w.RKey, w.Imm
+
+	if w.Fetches() {
+		if !q.scatter(&w.SGL, 0, 0, nil, false) {
+			q.block(w, verbs.LocalProtectionError, q.protectionError(&w.SGL, verbs.LocalWrite))
+			return false
+		}
+		h.Addr, h.Length, h.SwapAdd, h.Compare = w.Addr+uint64(offset), uint32(size), w.SwapAdd, w.Compare
+		run.ackReq, r.unrequested = true, 0
+		r.reads++
+		return true
+	}
+	if !q.fillPayload(run, w, offset, size) {
+		q.block(w, verbs.LocalProtectionError, q.protectionError(&w.SGL, 0))
+		return false
+	}
+	h.Addr, h.Length = w.Addr, uint32(w.Length)
+	run.Packets, run.starts, run.ends = count, done == 0, done+count == w.Packets
+	run.solicited = w.Flags&verbs.Solicited != 0 && w.Op != verbs.OpWrite
+	if r.unrequested += count; run.ends || r.cautious || r.unrequested >= q.tuning.AckInterval {
+		run.ackReq, r.unrequested = true, 0
+	}
+	return true
+}
+
+func (q *QP) fillPayload(run *Run, w *queue.Send, offset, size int) bool {
+	run.Size = size
+	if len(w.Inline) > 0 {
+		run.setPayload(memory.Piece{Bytes: w.Inline[offset : offset+size]})
+		return true
+	}
+	pieces, ok := q.port.Memory.Resolve(run.pieces[:0], q.domain, w.SGL.Entries(), offset, size, 0)
+	run.count = len(pieces)
+	return ok
+}
+
+// block fails w, the current request, once those before it have completed.
+func (q *QP) block(w *queue.Send, status verbs.Status, cause error) {
+	if q.req.current == q.sq.Head() {
+		w.Status = status
+		q.Fail(verbs.Flushed, cause)
+	}
+}

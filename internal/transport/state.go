@@ -1,0 +1,166 @@
+package transport
+
+import (
+	"fmt"
+
+	"github.com/weft/weft/internal/mono"
+	"github.com/weft/weft/verbs"
+)
+
+// MaxReads is the most reads and atomics that a queue pair may keep outstanding.
+const MaxReads = 64
+
+type (
+	transition struct{ from, to verbs.QPState }
+	fields     struct{ required, optional verbs.QPMask }
+)
+
+const (
+	rcLive = verbs.MaskAccess | verbs.MaskMinRNRTimer
+	udKeys = verbs.MaskPKeyIndex | verbs.MaskQKey
+)
+
+// transitions lists the attributes of each state change (IBA volume 1, table 91), by service.
+// Moves to StateReset and StateError take none, and are not listed.
+var transitions = map[verbs.QPType]map[transition]fields{
+	verbs.RC: {
+		{verbs.StateReset, verbs.StateInit}: {required: verbs.MaskInit},
+		{verbs.StateInit, verbs.StateInit}:  {optional: verbs.MaskInit},
+		{verbs.StateInit, verbs.StateRTR}:   {verbs.MaskRTR, verbs.MaskInit},
+		{verbs.StateRTR, verbs.StateRTS}:    {verbs.MaskRTS, rcLive},
+		{verbs.StateRTS, verbs.StateRTS}:    {optional: rcLive},
+		{verbs.StateRTS, verbs.StateSQD}:    {},
+		{verbs.StateSQD, verbs.StateRTS}:    {optional: rcLive},
+		{verbs.StateSQD, verbs.StateSQD}: {
+			optional: rcLive | verbs.MaskPKeyIndex | verbs.MaskRTS&^verbs.MaskSendPSN | verbs.MaskMaxPeerReads,
+		},
+	},
+	verbs.UD: {
+		{verbs.StateReset, verbs.StateInit}: {required: udKeys},
+		{verbs.StateInit, verbs.StateInit}:  {optional: udKeys},
+		{verbs.StateInit, verbs.StateRTR}:   {optional: udKeys},
+		{verbs.StateRTR, verbs.StateRTS}:    {verbs.MaskSendPSN, verbs.MaskQKey},
+		{verbs.StateRTS, verbs.StateRTS}:    {optional: verbs.MaskQKey},
+		{verbs.StateRTS, verbs.StateSQD}:    {},
+		{verbs.StateSQD, verbs.StateRTS}:    {optional: verbs.MaskQKey},
+		{verbs.StateSQD, verbs.StateSQD}:    {optional: udKeys},
+		{verbs.StateSQE, verbs.StateRTS}:    {optional: verbs.MaskQKey},
+	},
+}
+
+// merged returns q's attributes with those in mask taken from a.
+func (q *QP) merged(a *verbs.QPAttr, mask verbs.QPMask) verbs.QPAttr {
+	m := q.attr
+	take(&m.State, a.State, mask&verbs.MaskState)
+	take(&m.Access, a.Access, mask&verbs.MaskAccess)
+	take(&m.PKeyIndex, a.PKeyIndex, mask&verbs.MaskPKeyIndex)
+	take(&m.QKey, a.QKey, mask&verbs.MaskQKey)
+	take(&m.Dest, a.Dest, mask&verbs.MaskDest)
+	take(&m.DestQPN, a.DestQPN, mask&verbs.MaskDestQPN)
+	take(&m.MTU, a.MTU, mask&verbs.MaskMTU)
+	take(&m.RecvPSN, a.RecvPSN, mask&verbs.MaskRecvPSN)
+	take(&m.SendPSN, a.SendPSN, mask&verbs.MaskSendPSN)
+	take(&m.Timeout, a.Timeout, mask&verbs.MaskTimeout)
+	take(&m.Retry, a.Retry, mask&verbs.MaskRetry)
+	take(&m.RNRRetry, a.RNRRetry, mask&verbs.MaskRNRRetry)
+	take(&m.MinRNRTimer, a.MinRNRTimer, mask&verbs.MaskMinRNRTimer)
+	take(&m.MaxReads, a.MaxReads, mask&verbs.MaskMaxReads)
+	take(&m.MaxPeerReads, a.MaxPeerReads, mask&verbs.MaskMaxPeerReads)
+	return m
+}
+
+func take[T comparable](field *T, value T, bit verbs.QPMask) {
+	if bit != 0 {
+		*field = value
+	}
+}
+
+// Check returns the error that Modify would, and changes nothing.
+func (q *QP) Check(a *verbs.QPAttr, mask verbs.QPMask) error {
+	next := q.merged(a, mask)
+	from, to := q.attr.State, next.State
+	f, ok := transitions[q.kind][transition{from, to}]
+	if !ok && to != verbs.StateReset && (to != verbs.StateError || from == verbs.StateReset) {
+		return fmt.Errorf("%w: a queue pair cannot go from %v to %v", verbs.ErrInvalid, from, to)
+	}
+	if missing := f.required &^ mask; missing != 0 {
+		return fmt.Errorf("%w: going from %v to %v needs %v", verbs.ErrInvalid, from, to, missing)
+	}
+	if extra := mask &^ (f.required | f.optional | verbs.MaskState); extra != 0 {
+		return fmt.Errorf("%w: going from %v to %v does not take %v", verbs.ErrInvalid, from, to, extra)
+	}
+	if mask&verbs.MaskMTU != 0 && !next.MTU.Valid() {
+		return fmt.Errorf("%w: MTU %d is not 256, 512, 1024, 2048 or 4096", verbs.ErrInvalid, next.MTU)
+	}
+	for _, r := range []struct {
+		field       verbs.QPMask
+		value, most int
+	}{
+		{verbs.MaskAccess, int(next.Access), int(verbs.LocalWrite | verbs.RemoteAll)},
+		{verbs.MaskPKeyIndex, next.PKeyIndex, len(q.port.PKeys) - 1},
+		{verbs.MaskDestQPN, int(next.DestQPN), verbs.Max24},
+		{verbs.MaskMTU, int(next.MTU), int(q.port.MTU)},
+		{verbs.MaskRecvPSN, int(next.RecvPSN), verbs.Max24},
+		{verbs.MaskSendPSN, int(next.SendPSN), verbs.Max24},
+		{verbs.MaskTimeout, int(next.Timeout), 31},
+		{verbs.MaskRetry, next.Retry, 7},
+		{verbs.MaskRNRRetry, next.RNRRetry, 7},
+		{verbs.MaskMinRNRTimer, int(next.MinRNRTimer), 31},
+		{verbs.MaskMaxReads, next.MaxReads, MaxReads},
+		{verbs.MaskMaxPeerReads, next.MaxPeerReads, MaxReads},
+	} {
+		if r.value < 0 || r.value > r.most {
+			return fmt.Errorf("%w: %v is %d, and this device takes 0 to %d", verbs.ErrInvalid, r.field, r.value, r.most)
+		}
+	}
+	return nil
+}
+
+// Modify changes the attributes in mask, or none if it fails.
+func (q *QP) Modify(a *verbs.QPAttr, mask verbs.QPMask) error {
+	if err := q.Check(a, mask); err != nil {
+		return err
+	}
+	from, next := q.attr.State, q.merged(a, mask)
+	switch next.State {
+	case verbs.StateReset:
+		q.reset()
+		q.owner.Stopped()
+		return nil
+	case verbs.StateError:
+		q.Fail(verbs.Flushed, errMovedToError)
+		return nil
+	default:
+	}
+	q.attr, q.pkey, q.cause = next, q.port.PKeys[next.PKeyIndex], nil
+	switch (transition{from, next.State}) {
+	case transition{verbs.StateInit, verbs.StateRTR}:
+		q.resp.expected = next.RecvPSN
+		q.Tune(Tuning{})
+	case transition{verbs.StateRTS, verbs.StateSQD}:
+		q.req.draining = true
+		q.checkDrained()
+	}
+	if mask&(verbs.MaskRetry|verbs.MaskRNRRetry) != 0 {
+		q.restoreRetries()
+	}
+	return nil
+}
+
+// reset empties the queues without completions, and forgets the connection.
+func (q *QP) reset() {
+	q.sq.Clear()
+	q.rq.Clear()
+	q.restartRequester()
+	q.attr, q.tuning, q.cause = verbs.QPAttr{}, Tuning{}, nil
+	q.resp, q.ping = responder{}, keepalive{at: mono.Never}
+}
+
+// checkDrained reports the end of the last request that was under way at the move to StateSQD.
+func (q *QP) checkDrained() {
+	if r := &q.req; r.draining && r.unstarted == q.sq.Head() {
+		if r.draining = false; q.attr.State == verbs.StateSQD {
+			q.event(verbs.EventSQDrained, nil)
+		}
+	}
+}
