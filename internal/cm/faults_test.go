@@ -133,7 +133,7 @@ func (n *network) start(opened func(*Conn), check func(error)) []call {
 			opened(conn)
 			n.soon(func() {
 				if c.refuse {
-					check(conn.Reject(n.now, s.params.PrivateData))
+					check(conn.Reject(n.now, verbs.RejectByApplication, s.params.PrivateData))
 				} else {
 					check(conn.Accept(n.now, s.params))
 				}

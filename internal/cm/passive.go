@@ -117,8 +117,8 @@ func (c *Conn) Accept(now mono.Time, p Params) error {
 	return nil
 }
 
-// Reject refuses an undecided request, with verbs.RejectByApplication. No event follows.
-func (c *Conn) Reject(now mono.Time, privateData []byte) error {
+// Reject refuses an undecided request. No event follows.
+func (c *Conn) Reject(now mono.Time, reason verbs.RejectReason, privateData []byte) error {
 	if err := c.require(requestReceived, notUndecided); err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (c *Conn) Reject(now mono.Time, privateData []byte) error {
 		return err
 	}
 	c.closed, c.handler = true, nil
-	c.sendREJ(verbs.RejectByApplication, bytes.Clone(privateData))
+	c.sendREJ(reason, bytes.Clone(privateData))
 	c.end(now, errRejected)
 	return nil
 }

@@ -35,7 +35,7 @@ func TestPassiveHandshakeAnswersDuplicates(t *testing.T) {
 		t.Errorf("the REP has transaction ID %#x, not the REQ's", got.tid)
 	}
 	wantError(t, c.Accept(p.now, ours), verbs.ErrInvalid)
-	wantError(t, c.Reject(p.now, nil), verbs.ErrInvalid)
+	wantError(t, c.Reject(p.now, verbs.RejectByApplication, nil), verbs.ErrInvalid)
 	p.Send(theirREQ())
 	p.ExpectAgain(ourREP())
 	p.Advance(20 * ms)
@@ -76,7 +76,7 @@ func TestRejectIsRepeatedThroughTimeWait(t *testing.T) {
 	p := newPeer(t)
 	c := p.Reach(requestReceived)
 	data := []byte("no")
-	p.must(c.Reject(p.now, data))
+	p.must(c.Reject(p.now, verbs.RejectByApplication, data))
 	clear(data)
 	rej := &mad.REJ{CommIDs: outbound, Reason: verbs.RejectByApplication, PrivateData: [148]byte{'n', 'o'}}
 	p.Expect(rej)
@@ -94,7 +94,7 @@ func TestPrivateDataLimits(t *testing.T) {
 	c := p.Reach(requestReceived)
 	params := ours
 	params.PrivateData = make([]byte, 197)
-	for limit, err := range map[string]error{"196": c.Accept(p.now, params), "148": c.Reject(p.now, make([]byte, 149))} {
+	for limit, err := range map[string]error{"196": c.Accept(p.now, params), "148": c.Reject(p.now, verbs.RejectByApplication, make([]byte, 149))} {
 		if wantError(t, err, verbs.ErrInvalid); !strings.Contains(err.Error(), "limit is "+limit) {
 			t.Errorf("error is %q", err)
 		}

@@ -1,0 +1,87 @@
+package device
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/verbs"
+)
+
+// CQ is a completion queue.
+type CQ struct {
+	provider.CQ
+	node
+	dev      *Device
+	ready    chan struct{} // Holds one token after a notification.
+	sleepers atomic.Int32
+}
+
+// CreateCQ makes a completion queue.
+func (d *Device) CreateCQ(depth int) (*CQ, error) {
+	c := &CQ{dev: d, ready: make(chan struct{}, 1)}
+	return c, c.open(d.tree, "completion queue", func() (_ io.Closer, err error) {
+		c.CQ, err = d.Device.CreateCQ(depth, c.notify)
+		return c.CQ, err
+	}, &d.node)
+}
+
+// Close closes the queue, unless a queue pair uses it.
+func (c *CQ) Close() error { return c.close(false) }
+
+func (c *CQ) notify() {
+	select {
+	case c.ready <- struct{}{}:
+	default:
+	}
+}
+
+// Arm asks for a token on the channel at the next completion, and leaves the device to drive itself.
+func (c *CQ) Arm(solicitedOnly bool) <-chan struct{} {
+	c.CQ.Arm(solicitedOnly)
+	c.dev.Rest()
+	return c.ready
+}
+
+// Wait is Poll that waits for at least one completion.
+func (c *CQ) Wait(ctx context.Context, out []verbs.Completion) (int, error) {
+	if len(out) == 0 {
+		return 0, fmt.Errorf("%w: there is no room for a completion", verbs.ErrInvalid)
+	}
+	for s := (spinner{dev: c.dev}); ; {
+		if n, err := c.Poll(out); n > 0 || err != nil {
+			s.stop()
+			return n, err
+		}
+		if !s.again(ctx) {
+			return c.sleep(ctx, out)
+		}
+	}
+}
+
+// sleep is Wait without the spinning.
+func (c *CQ) sleep(ctx context.Context, out []verbs.Completion) (int, error) {
+	c.sleepers.Add(1)
+	defer func() {
+		// One notification can stand for many completions, and leaves the queue disarmed.
+		if c.sleepers.Add(-1) > 0 {
+			c.notify()
+		}
+	}()
+	for {
+		c.CQ.Arm(false)
+		if n, err := c.Poll(out); n > 0 || err != nil {
+			return n, err
+		}
+		c.dev.Rest()
+		select {
+		case <-c.ready:
+		case <-c.closing:
+			return 0, verbs.ErrClosed
+		case <-ctx.Done():
+			return 0, context.Cause(ctx)
+		}
+	}
+}

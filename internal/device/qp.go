@@ -1,0 +1,73 @@
+package device
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+	"io"
+
+	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/verbs"
+)
+
+// QP is a queue pair.
+type QP struct {
+	provider.QP
+	node
+	dev  *Device
+	Type verbs.QPType
+	// PSN is an unpredictable number for it to start a connection with.
+	PSN verbs.PSN
+}
+
+// QPConfig describes a new queue pair.
+type QPConfig struct {
+	Type           verbs.QPType
+	SendCQ, RecvCQ *CQ
+	Cap            verbs.QPCap
+	SignalAll      bool
+}
+
+// CreateQP makes a queue pair, in StateReset.
+func (p *PD) CreateQP(c QPConfig) (*QP, error) {
+	var random [4]byte
+	_, _ = rand.Read(random[:]) // It never fails.
+	q := &QP{dev: p.dev, Type: c.Type, PSN: verbs.PSN(binary.BigEndian.Uint32(random[:]) & verbs.Max24)}
+	return q, q.open(p.tree, "queue pair", func() (_ io.Closer, err error) {
+		q.QP, err = p.pd.CreateQP(provider.QPConfig{
+			Type: c.Type, SendCQ: c.SendCQ.CQ, RecvCQ: c.RecvCQ.CQ, Cap: c.Cap, SignalAll: c.SignalAll,
+		})
+		return q.QP, err
+	}, &p.node, &c.SendCQ.node, &c.RecvCQ.node)
+}
+
+// Close destroys the queue pair.
+func (q *QP) Close() error { return q.close(false) }
+
+// Prepare makes sure that an RC queue pair is in StateInit, ready to be connected.
+func (q *QP) Prepare() error {
+	switch state := q.Attr().State; {
+	case q.Type != verbs.RC:
+		return fmt.Errorf("%w: a %v queue pair cannot be connected", verbs.ErrInvalid, q.Type)
+	case state == verbs.StateReset:
+		return q.Modify(verbs.QPAttr{State: verbs.StateInit, Access: verbs.RemoteAll}, verbs.MaskInit)
+	case state != verbs.StateInit:
+		return fmt.Errorf("%w: the queue pair is in state %v, and connecting needs Reset or Init", verbs.ErrInvalid, state)
+	default:
+		return nil
+	}
+}
+
+// rnrTimer is the wait that Ready's queue pairs ask for, 30 µs. It is short because the usual
+// cause is a receive that is about to be posted, and Weft's senders back off by themselves.
+const rnrTimer verbs.RNRTimer = 3
+
+// Ready takes an RC queue pair from StateInit to StateRTS.
+func (q *QP) Ready(attr verbs.QPAttr) error {
+	attr.State, attr.MinRNRTimer = verbs.StateRTR, rnrTimer
+	if err := q.Modify(attr, verbs.MaskRTR); err != nil {
+		return err
+	}
+	attr.State = verbs.StateRTS
+	return q.Modify(attr, verbs.MaskRTS)
+}

@@ -1,0 +1,48 @@
+//go:build linux
+
+package roce
+
+import (
+	"fmt"
+	"io"
+	"net/netip"
+	"time"
+
+	"github.com/weft/weft/internal/wire/pcap"
+	wire "github.com/weft/weft/internal/wire/roce"
+)
+
+// capture writes the packets that a link sends and receives, as the frames that carry them. It
+// stops at the first error, which closing the device reports.
+type capture struct {
+	writer *pcap.Writer
+	frame  []byte
+	err    error
+}
+
+func newCapture(w io.Writer) (*capture, error) {
+	writer, err := pcap.NewWriter(w)
+	if err != nil {
+		return nil, fmt.Errorf("start the capture: %w", err)
+	}
+	return &capture{writer: writer}, nil
+}
+
+func (c *capture) packet(src, dst netip.AddrPort, id uint16, packet []byte) {
+	if c.err != nil {
+		return
+	}
+	c.frame = wire.AppendFrame(c.frame[:0], src, dst, id, packet)
+	if err := c.writer.Write(time.Now(), c.frame); err != nil {
+		c.err = fmt.Errorf("the capture is incomplete: %w", err)
+	}
+}
+
+// batch writes the packets of one send.
+func (c *capture) batch(src, dst netip.AddrPort, packets []byte, size int) {
+	for id := uint16(0); len(packets) > 0; id++ {
+		n := min(size, len(packets))
+		c.packet(src, dst, id, packets[:n])
+		packets = packets[n:]
+	}
+}

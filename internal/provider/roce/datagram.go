@@ -1,0 +1,119 @@
+//go:build linux
+
+package roce
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/provider/local"
+	"github.com/weft/weft/internal/provider/soft"
+	"github.com/weft/weft/internal/transport"
+	wire "github.com/weft/weft/internal/wire/roce"
+	"github.com/weft/weft/verbs"
+)
+
+// maxDatagramPeers bounds the sockets kept open for datagrams, of each kind.
+const maxDatagramPeers = 128
+
+// datagrams keeps the sockets that UD packets have lately gone out on.
+type datagrams struct {
+	recent   map[pathKey]*path
+	controls map[verbs.GID]*outlet // For the connection manager.
+}
+
+func (l *link) SendDatagram(to verbs.GID, run *transport.Run, again bool) {
+	var out *outlet
+	if run.Header.DestQP == soft.ManagementQP {
+		out = l.control(to, again)
+	} else {
+		out = l.datagramOutlet(to, run.Header.DestQP)
+	}
+	if out == nil {
+		l.dev.Count().SendDrops++
+		return
+	}
+	l.send(out, run)
+}
+
+func (l *link) datagramOutlet(to verbs.GID, qpn verbs.QPN) *outlet {
+	if p := l.recent[pathKey{to, soft.SlotOfQP(qpn)}]; p != nil {
+		return p.out
+	}
+	if len(l.recent) == maxDatagramPeers {
+		for key, p := range l.recent {
+			delete(l.recent, key)
+			l.releasePath(p)
+			break
+		}
+	}
+	p, err := l.holdPath(to, qpn)
+	if err != nil {
+		return nil
+	}
+	l.recent[p.key] = p
+	return p.out
+}
+
+// control returns the outlet for management datagrams. These go to whichever process the flow
+// hashes to, which may be stopped, so a message sent again goes from a new port.
+func (l *link) control(to verbs.GID, again bool) *outlet {
+	if o := l.controls[to]; o != nil && !again {
+		return o
+	}
+	o, err := l.openOutlet(to.Addr(), 0)
+	if err != nil {
+		return l.controls[to]
+	}
+	if l.host.setOption(o.fd, optReceiveError, 1) != nil {
+		local.Close(o.fd)
+		return nil
+	}
+	if o.watched = l.dev.WatchFD(o.fd, func() { l.readError(to, o) }) == nil; !o.watched {
+		return nil
+	}
+	if l.closeControl(to); len(l.controls) == maxDatagramPeers {
+		for gid := range l.controls {
+			l.closeControl(gid)
+			break
+		}
+	}
+	l.controls[to] = o
+	return o
+}
+
+func (l *link) closeControl(to verbs.GID) {
+	if o := l.controls[to]; o != nil {
+		delete(l.controls, to)
+		l.releaseOutlet(o)
+	}
+}
+
+// readError acts on an ICMP error, so that dialling an address with no device fails at once.
+func (l *link) readError(to verbs.GID, o *outlet) {
+	var data [1]byte
+	var oob [128]byte
+	_, n, _, _, err := unix.Recvmsg(o.fd, data[:], oob[:], unix.MSG_ERRQUEUE)
+	if err != nil || n < unix.CmsgLen(4) {
+		_, _ = unix.Read(o.fd, data[:]) // It was a stray datagram, if anything.
+		return
+	}
+	switch errno := unix.Errno(binary.NativeEndian.Uint32(oob[unix.CmsgLen(0):])); errno {
+	case unix.ECONNREFUSED:
+		l.dev.Lost(to, nil, fmt.Errorf("no RoCE device is open at %v: UDP port %d is closed", to, wire.Port))
+	case unix.EHOSTUNREACH, unix.ENETUNREACH, unix.EACCES:
+		l.dev.Lost(to, nil, fmt.Errorf("%v: %w", to, errno))
+	default:
+	}
+}
+
+func (l *link) closeDatagrams() {
+	for _, p := range l.recent {
+		l.releasePath(p)
+	}
+	for gid := range l.controls {
+		l.closeControl(gid)
+	}
+}

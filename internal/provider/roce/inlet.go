@@ -1,0 +1,113 @@
+//go:build linux
+
+package roce
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/provider/local"
+	wire "github.com/weft/weft/internal/wire/roce"
+	"github.com/weft/weft/verbs"
+)
+
+// maxInlets bounds the connected sockets. Further flows arrive on the shared one.
+const maxInlets = 512
+
+// inlet is a socket on port 4791. Between its bind and its connect it can get any flow's packets,
+// so each is handled for what it says, whichever socket it came on.
+type inlet struct {
+	fd     int
+	users  int
+	source netip.AddrPort // Zero for the shared socket.
+	buffer int            // The size of its receive buffer, as the kernel counts.
+}
+
+func (l *link) openInlet(source netip.AddrPort) (*inlet, error) {
+	fd, err := l.host.bind(wire.Port)
+	if errors.Is(err, unix.EADDRINUSE) {
+		return nil, fmt.Errorf("%w: another user, another program or the kernel's rdma_rxe holds UDP port %d on %v; "+
+			"use another address (on loopback, any 127.x.y.z) or, if it is held on all, another network namespace",
+			verbs.ErrAddrInUse, wire.Port, l.host.addr)
+	}
+	if err != nil {
+		return nil, err
+	}
+	in := &inlet{fd: fd, source: source}
+	if err = l.prepare(in); err != nil {
+		local.Close(fd)
+		return nil, err
+	}
+	if err = l.dev.WatchFD(fd, func() { l.readBurst(in) }); err != nil {
+		return nil, err
+	}
+	return in, nil
+}
+
+func (l *link) prepare(in *inlet) (err error) {
+	if in.source.IsValid() {
+		if err = unix.Connect(in.fd, l.host.sockaddr(in.source)); err != nil {
+			return os.NewSyscallError("connect", err)
+		}
+	}
+	if l.offload {
+		_ = unix.SetsockoptInt(in.fd, unix.IPPROTO_UDP, unix.UDP_GRO, 1) // Without it, packets come singly.
+	}
+	if l.host.addr.Is6() {
+		// RoCEv2 leaves the UDP checksum 0, which IPv6 would otherwise drop.
+		err = unix.SetsockoptInt(in.fd, unix.IPPROTO_UDP, unix.UDP_NO_CHECK6_RX, 1)
+	}
+	want := l.socketBuffer
+	if want == 0 {
+		want = wantedSocketBuffer
+	}
+	if err = errors.Join(err, unix.SetsockoptInt(in.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, want)); err == nil {
+		in.buffer, err = unix.GetsockoptInt(in.fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+	}
+	return os.NewSyscallError("setsockopt", err)
+}
+
+// holdInlet returns the socket for one flow, or nil if there can be none.
+func (l *link) holdInlet(source netip.AddrPort) *inlet {
+	in := l.inlets[source]
+	if in == nil {
+		var err error
+		if len(l.inlets) == maxInlets {
+			return nil
+		}
+		if in, err = l.openInlet(source); err != nil {
+			return nil
+		}
+		l.inlets[source] = in
+	}
+	in.users++
+	return in
+}
+
+func (l *link) releaseInlet(in *inlet) {
+	if in == nil {
+		return
+	}
+	if in.users--; in.users == 0 {
+		l.dev.Count().SocketDrops += socketDrops(in.fd)
+		delete(l.inlets, in.source)
+		l.dev.CloseFD(in.fd)
+		if in.fd = local.NoFD; l.hot == in {
+			l.hot = l.shared
+		}
+	}
+}
+
+// socketDrops returns how many datagrams a socket has had no room for.
+func socketDrops(fd int) uint64 {
+	var info [unix.SK_MEMINFO_VARS]uint32
+	size := uint32(unsafe.Sizeof(info))
+	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
+		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0) // A kernel that cannot say leaves 0.
+	return uint64(info[unix.SK_MEMINFO_DROPS])
+}

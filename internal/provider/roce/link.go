@@ -1,0 +1,131 @@
+//go:build linux
+
+// Package roce carries a software device's packets as RoCEv2, on ordinary UDP sockets.
+//
+// Every packet goes to port 4791, which all of a user's devices on one address bind together.
+// Each device claims a slot, which is the top bits of its queue pair numbers, and has:
+//
+//   - one shared socket, which gets whatever flows the kernel hashes to it. What is for another
+//     slot is passed on over a local socket (forward.go);
+//   - a connected socket for each flow known to be its own. The kernel prefers that to any shared
+//     socket, and it gives each sender a receive buffer to itself (inlet.go);
+//   - an unconnected socket for each address and slot that it sends to (outlet.go).
+//
+// Between Weft devices a flow's source port follows from the two slots, so the connected socket
+// is there before the first packet, and no other process has to run for it to arrive.
+package roce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/weft/weft/internal/mapped"
+	"github.com/weft/weft/internal/memory"
+	"github.com/weft/weft/internal/mono"
+	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/provider/local"
+	"github.com/weft/weft/internal/provider/soft"
+	"github.com/weft/weft/verbs"
+)
+
+// link implements soft.Link.
+type link struct {
+	dev  *soft.Device
+	host host
+	gid  verbs.GID
+	slot int
+
+	socketBuffer int  // As given in the options.
+	offload      bool // Segmentation and receive offload may be used.
+
+	paths map[pathKey]*path
+	datagrams
+	sender
+	receiver
+	forwarder
+	damage  *damage  // Nil without faults.
+	capture *capture // Nil without a capture.
+}
+
+// Open opens a device on opts.Addr, or on 127.0.0.1.
+func Open(opts *provider.Options) (provider.Device, error) {
+	return soft.Open(opts, func(d *soft.Device) (soft.Link, error) {
+		l := &link{dev: d, socketBuffer: opts.SocketBuffer, offload: !opts.NoOffload, paths: map[pathKey]*path{}}
+		l.forwarder = forwarder{claim: local.NoFD, owners: map[int]int{}, visitors: map[int]struct{}{}, ports: map[uint16]struct{}{}}
+		l.datagrams = datagrams{recent: map[pathKey]*path{}, controls: map[verbs.GID]*outlet{}}
+		l.inlets = map[netip.AddrPort]*inlet{}
+		if err := l.open(opts); err != nil {
+			return nil, errors.Join(err, l.Close())
+		}
+		return l, nil
+	})
+}
+
+func (l *link) open(opts *provider.Options) (err error) {
+	if opts.SocketBuffer != 0 && opts.SocketBuffer < minSocketBuffer {
+		return fmt.Errorf("%w: SocketBuffer is %d, and the least is %d", verbs.ErrInvalid, opts.SocketBuffer, minSocketBuffer)
+	}
+	if l.host, err = findHost(opts.Addr); err != nil {
+		return err
+	}
+	l.gid = verbs.GIDFromAddr(l.host.addr)
+	if l.shared, err = l.openInlet(netip.AddrPort{}); err != nil {
+		return err
+	}
+	l.hot, l.segmenting = l.shared, l.offload && canSegment(l.shared.fd)
+	if err = l.claimSlot(); err != nil {
+		return err
+	}
+	if opts.Faults.Any() {
+		l.damage = newDamage(opts.Faults)
+	}
+	if opts.Capture != nil {
+		l.capture, err = newCapture(opts.Capture)
+	}
+	return err
+}
+
+func (l *link) Info() soft.LinkInfo {
+	return soft.LinkInfo{GID: l.gid, MTU: l.host.mtu, Slot: l.slot, Silent: true}
+}
+
+func (l *link) Reach(to verbs.GID) error {
+	_, err := l.MaxMTU(to)
+	return err
+}
+
+func (l *link) MaxMTU(peer verbs.GID) (verbs.MTU, error) { return l.host.routeMTU(peer.Addr()) }
+
+func (l *link) Resolve(_ context.Context, addr netip.AddrPort) (verbs.GID, netip.Addr, error) {
+	return verbs.GIDFromAddr(addr.Addr()), l.host.addr, nil
+}
+
+// A packet makes its socket ready, and peers reach memory only by packets.
+
+func (l *link) Sleep() bool                           { return true }
+func (l *link) Wake()                                 {}
+func (l *link) WatchMemory()                          {}
+func (l *link) Share(*memory.Region, *mapped.Segment) {}
+func (l *link) Revoke(*memory.Region) soft.Revocation { return nil }
+
+func (l *link) Count(c *verbs.Counters) {
+	c.SocketDrops += socketDrops(l.shared.fd)
+	for _, in := range l.inlets {
+		c.SocketDrops += socketDrops(in.fd)
+	}
+}
+
+func (l *link) Close() error {
+	l.Tick(mono.Never) // Delayed packets go now.
+	l.closeDatagrams()
+	l.closeForwarder()
+	if l.shared != nil {
+		l.dev.CloseFD(l.shared.fd)
+	}
+	if l.capture != nil {
+		return l.capture.err
+	}
+	return nil
+}

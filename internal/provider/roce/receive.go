@@ -1,0 +1,182 @@
+//go:build linux
+
+package roce
+
+import (
+	"net/netip"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/provider/soft"
+	"github.com/weft/weft/internal/simd"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire/ib"
+	wire "github.com/weft/weft/internal/wire/roce"
+	"github.com/weft/weft/verbs"
+)
+
+const (
+	// burstReads is the most reads from one socket before the others, and the ACKs, have a turn.
+	burstReads = 16
+	// drainScans bounds Drain, in case packets keep coming.
+	drainScans = 16
+	// missesPerScan is how many empty reads of the only busy socket pass between looks at the rest.
+	missesPerScan = 16
+)
+
+// receiver reads the sockets. It tries the one that last had a packet directly, which saves a
+// system call on the way to the next.
+type receiver struct {
+	shared *inlet
+	inlets map[netip.AddrPort]*inlet // The connected ones, by source.
+	hot    *inlet
+	misses uint
+	streak bool // The last read of the hot socket found a packet.
+
+	origin origin
+	packet transport.Packet
+	grh    verbs.GRH
+	buf    [1 << 16]byte
+}
+
+// origin is where the packets being handled came from.
+type origin struct {
+	source    netip.AddrPort
+	gid       verbs.GID
+	flow      wire.Flow
+	direct    bool // They came on the connected socket of their flow.
+	forwarded bool
+}
+
+func (l *link) setOrigin(source netip.AddrPort, direct, forwarded bool) {
+	o := &l.origin
+	if o.direct, o.forwarded = direct, forwarded; o.source != source {
+		o.source, o.gid, o.flow = source, verbs.GIDFromAddr(source.Addr()), wire.NewFlow(source, l.localPort())
+	}
+}
+
+func (l *link) localPort() netip.AddrPort { return netip.AddrPortFrom(l.host.addr, wire.Port) }
+
+func (l *link) Receive() bool {
+	// A lone packet is what the program is waiting for, so nothing more is read before it is told.
+	n := l.read(l.hot)
+	if n > 0 && l.streak && n < len(l.buf)/4 {
+		l.readBurst(l.hot)
+	}
+	l.streak = n > 0
+	if l.misses++; len(l.inlets) > 1 && n == 0 || l.misses%missesPerScan == 0 && (n == 0 || len(l.inlets) > 1) {
+		return l.dev.Scan() || n > 0
+	}
+	return n > 0
+}
+
+func (l *link) Drain() {
+	for range drainScans {
+		if !l.dev.Scan() {
+			return
+		}
+	}
+}
+
+// readBurst reads in until it is empty or has had its share.
+func (l *link) readBurst(in *inlet) {
+	for reads, bytes := 0, 0; reads < burstReads && bytes < len(l.buf); reads++ {
+		n := l.read(in)
+		if n == 0 {
+			return
+		}
+		bytes += n
+	}
+}
+
+// read handles one datagram, which may be a batch of packets. It returns 0 if there was none.
+func (l *link) read(in *inlet) int {
+	var name unix.RawSockaddrInet6
+	var segment struct {
+		unix.Cmsghdr
+		size int32
+	}
+	iov := unix.Iovec{Base: &l.buf[0]}
+	iov.SetLen(len(l.buf))
+	msg := unix.Msghdr{
+		Name: (*byte)(unsafe.Pointer(&name)), Namelen: unix.SizeofSockaddrInet6,
+		Iov: &iov, Iovlen: 1, Control: (*byte)(unsafe.Pointer(&segment)),
+	}
+	msg.SetControllen(int(unsafe.Sizeof(segment)))
+	r, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, uintptr(in.fd), uintptr(unsafe.Pointer(&msg)), 0)
+	if errno != 0 {
+		return 0
+	}
+	packets, size := l.buf[:r], int(r)
+	if segment.Type == unix.UDP_GRO && segment.size > 0 {
+		size = int(segment.size)
+	}
+	source := addrPort(&name)
+	if source == in.source || len(l.inlets) == 0 {
+		l.hot = in
+	}
+	l.setOrigin(source, source == in.source, false)
+	// A batch from Weft has the IDs 0, 1, 2 and so on. Others count up too, from somewhere else.
+	for id := uint16(0); ; id++ {
+		n := min(size, len(packets))
+		if id, packets = l.handle(packets[:n], id), packets[n:]; len(packets) == 0 {
+			return max(int(r), 1)
+		}
+	}
+}
+
+// handle checks and delivers one packet. It returns the packet's IPv4 ID, given a guess.
+func (l *link) handle(packet []byte, id uint16) uint16 {
+	o, p, counters := &l.origin, &l.packet, l.dev.Count()
+	body := packet[:max(len(packet)-wire.ICRCSize, 0)]
+	payload, err := p.Decode(body)
+	if err != nil {
+		counters.Malformed++
+		l.record(packet, id)
+		return id
+	}
+	p.Size, p.Payload = len(payload), payload
+
+	headers := p.Opcode.HeaderSize()
+	crc := o.flow.Begin(packet[:headers], len(packet), id)
+	qp := l.dev.Target(&o.gid, p.DestQP)
+	var place []byte
+	if qp != nil {
+		place = qp.Engine().Place(&p.Header, p.Size)
+	}
+	if place != nil { // A full packet has no padding.
+		crc, p.Payload = simd.CopyCRC32(crc, place, payload), nil
+	} else {
+		crc = simd.CRC32(crc, body[headers:])
+	}
+	id, ok := o.flow.Match(packet, crc, id)
+	if ok && qp == nil && !o.forwarded && l.forward(packet, p) {
+		return id
+	}
+	if l.record(packet, id); !ok {
+		counters.BadICRC++
+		return id
+	}
+	if qp != nil && (!o.direct || !p.Opcode.IsRC()) {
+		l.noteSource(qp, len(packet))
+	}
+	l.dev.Deliver(&o.gid, qp, p)
+	return id
+}
+
+// noteSource does what is needed for a datagram, or for a packet whose flow has no socket yet.
+func (l *link) noteSource(qp *soft.QP, size int) {
+	if r, ok := qp.Route().(*route); ok && l.packet.Opcode.IsRC() {
+		r.learn(l.origin.source)
+	} else if l.packet.Opcode.Is(ib.HasDETH) {
+		wire.PutGRH(&l.grh, l.origin.gid, l.gid, size)
+		l.packet.GRH = &l.grh
+	}
+}
+
+func (l *link) record(packet []byte, id uint16) {
+	if l.capture != nil {
+		l.capture.packet(l.origin.source, l.localPort(), id, packet)
+	}
+}

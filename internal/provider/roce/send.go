@@ -1,0 +1,133 @@
+//go:build linux
+
+package roce
+
+import (
+	"encoding/binary"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/simd"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire/ib"
+	wire "github.com/weft/weft/internal/wire/roce"
+)
+
+// The most that one send with UDP_SEGMENT takes on every kernel that has it, over either IP.
+const (
+	maxBatchBytes   = 65400
+	maxBatchPackets = 64
+)
+
+// sendWaitMillis is how long a send waits for room in its socket before the packets are dropped.
+const sendWaitMillis = 2
+
+// sender gathers packets into batches, each of which is one system call. A batch is packets of
+// one size to one outlet, from any messages; a shorter packet may end it.
+type sender struct {
+	segmenting bool
+	batch      struct {
+		out         *outlet
+		used, count int
+		size        int  // Of each packet.
+		ended       bool // By a shorter one.
+		buf         [maxBatchBytes]byte
+	}
+}
+
+func canSegment(fd int) bool {
+	_, err := unix.GetsockoptInt(fd, unix.IPPROTO_UDP, unix.UDP_SEGMENT)
+	return err == nil
+}
+
+// reserve returns the room for a packet in the batch, and the IPv4 ID that it will have.
+func (l *link) reserve(o *outlet, size int) (packet []byte, id uint16) {
+	b := &l.batch
+	if b.out != o || b.ended || size > b.size || b.used+size > maxBatchBytes || b.count == maxBatchPackets {
+		l.Flush()
+		b.out, b.size = o, size
+	}
+	packet, id = b.buf[b.used:b.used+size], uint16(b.count)
+	b.used, b.count, b.ended = b.used+size, b.count+1, size < b.size || !l.segmenting
+	return packet, id
+}
+
+func (l *link) send(o *outlet, run *transport.Run) {
+	for run.Packets > 0 {
+		n := run.Next()
+		size := run.Header.Opcode.PacketSize(n) + wire.ICRCSize
+		if l.damage != nil && l.sendDamaged(o, run, n, size) {
+			continue
+		}
+		packet, id := l.reserve(o, size)
+		encode(packet, &o.flow, id, run, n)
+	}
+}
+
+// encode writes the packet that run has stepped to, computing the ICRC as it copies the payload.
+func encode(packet []byte, flow *wire.Flow, id uint16, run *transport.Run, n int) {
+	at := run.Header.Encode(packet, n)
+	crc := flow.Begin(packet[:at], len(packet), id)
+	for end := at + n; at < end; {
+		piece := run.Take(end - at).Bytes
+		crc = simd.CopyCRC32(crc, packet[at:], piece)
+		at += len(piece)
+	}
+	if pad := packet[at : at+ib.Pad(n)]; len(pad) > 0 {
+		clear(pad)
+		crc = simd.CRC32(crc, pad)
+	}
+	binary.LittleEndian.PutUint32(packet[len(packet)-wire.ICRCSize:], crc)
+}
+
+func (l *link) Flush() {
+	b := &l.batch
+	if b.count == 0 {
+		return
+	}
+	o, packets, size, count := b.out, b.buf[:b.used], b.size, b.count
+	b.out, b.used, b.count = nil, 0, 0
+	errno := l.sendBatch(o, packets, size)
+	if count > 1 && (errno == unix.EIO || errno == unix.EINVAL) {
+		// The interface cannot segment. Alone, each packet has ID 0.
+		for len(packets) > 0 {
+			packet := packets[:min(size, len(packets))]
+			packets = packets[len(packet):]
+			o.flow.Seal(packet, 0)
+			if l.sendBatch(o, packet, size) == 0 {
+				l.segmenting = false
+				count--
+			}
+		}
+	}
+	if errno != 0 {
+		l.dev.Count().SendDrops += uint64(count)
+	}
+}
+
+// sendBatch sends packets, each of size bytes but perhaps the last.
+func (l *link) sendBatch(o *outlet, packets []byte, size int) unix.Errno {
+	var segment struct {
+		unix.Cmsghdr
+		size uint16
+	}
+	iov := unix.Iovec{Base: &packets[0]}
+	iov.SetLen(len(packets))
+	msg := unix.Msghdr{Name: (*byte)(unsafe.Pointer(&o.name)), Namelen: unix.SizeofSockaddrInet6, Iov: &iov, Iovlen: 1}
+	if len(packets) > size {
+		segment.Level, segment.Type, segment.size = unix.IPPROTO_UDP, unix.UDP_SEGMENT, uint16(size)
+		segment.SetLen(unix.CmsgLen(2))
+		msg.Control = (*byte)(unsafe.Pointer(&segment))
+		msg.SetControllen(unix.CmsgLen(2))
+	}
+	_, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(o.fd), uintptr(unsafe.Pointer(&msg)), 0)
+	if errno == unix.EAGAIN {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(o.fd), Events: unix.POLLOUT}}, sendWaitMillis) // The send tells.
+		_, _, errno = unix.RawSyscall(unix.SYS_SENDMSG, uintptr(o.fd), uintptr(unsafe.Pointer(&msg)), 0)
+	}
+	if errno == 0 && l.capture != nil {
+		l.capture.batch(o.src, o.dst, packets, size)
+	}
+	return errno
+}

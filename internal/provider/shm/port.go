@@ -1,0 +1,93 @@
+//go:build linux
+
+package shm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/weft/weft/internal/provider/local"
+	"github.com/weft/weft/verbs"
+)
+
+// A listener's port is a local name, whose holder answers each caller with its GID. The IP
+// address plays no part, beyond having to be this host's.
+
+func portName(port uint16) string { return "shm/port/" + strconv.Itoa(int(port)) }
+
+const resolveTimeout = 15 * time.Second
+
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// checkLocal accepts this host's addresses, and the absence of one.
+func checkLocal(ip netip.Addr) error {
+	if !ip.IsValid() || ip.IsUnspecified() || ip.IsLoopback() {
+		return nil
+	}
+	addrs, err := net.InterfaceAddrs()
+	if err != nil {
+		return fmt.Errorf("list this host's addresses: %w", err)
+	}
+	for _, a := range addrs {
+		if prefix, err := netip.ParsePrefix(a.String()); err == nil && prefix.Addr() == ip.WithZone("") {
+			return nil
+		}
+	}
+	return fmt.Errorf("shm reaches only this host, and %v is not one of its addresses; use roce", ip)
+}
+
+func (l *link) Claim(addr netip.AddrPort) (netip.AddrPort, func(), error) {
+	if err := checkLocal(addr.Addr()); err != nil {
+		return addr, nil, fmt.Errorf("%w: %w", verbs.ErrInvalid, err)
+	}
+	if !addr.Addr().IsValid() {
+		addr = netip.AddrPortFrom(loopback, addr.Port())
+	}
+	listener, err := local.Listen(portName(addr.Port()))
+	if err != nil {
+		return addr, nil, err
+	}
+	answer := func(fd int) {
+		_ = local.Send(fd, l.gid[:], local.NoFD) // A caller that has gone needs no answer.
+		local.Close(fd)
+	}
+	err = l.dev.WatchFD(listener, func() { l.dev.AcceptAll(listener, answer) })
+	return addr, func() { l.dev.CloseFD(listener) }, err
+}
+
+func (l *link) Resolve(ctx context.Context, addr netip.AddrPort) (gid verbs.GID, from netip.Addr, err error) {
+	if err = checkLocal(addr.Addr()); err != nil {
+		return gid, from, fmt.Errorf("%w: %w", verbs.ErrUnreachable, err)
+	}
+	fd, err := local.Dial(portName(addr.Port()))
+	switch {
+	case errors.Is(err, local.ErrAbsent):
+		return gid, from, &verbs.RejectError{Reason: verbs.RejectNoListener}
+	case errors.Is(err, local.ErrAgain):
+		return gid, from, &verbs.RejectError{Reason: verbs.RejectNoResources}
+	case err != nil:
+		return gid, from, err
+	}
+	conn := os.NewFile(uintptr(fd), "weft-port")
+	defer conn.Close()
+	wait, cancel := context.WithTimeout(ctx, resolveTimeout)
+	defer cancel()
+	defer context.AfterFunc(wait, func() { _ = conn.Close() })()
+	n, _ := conn.Read(gid[:]) // Whatever went wrong, there is no answer.
+	switch {
+	case n == len(gid):
+		return gid, addr.Addr(), nil
+	case ctx.Err() != nil:
+		return gid, from, context.Cause(ctx)
+	case wait.Err() != nil:
+		return gid, from, fmt.Errorf("%w: the listener's process has not answered for %v; it may be stopped", verbs.ErrUnreachable, resolveTimeout)
+	default:
+		return gid, from, &verbs.RejectError{Reason: verbs.RejectNoListener}
+	}
+}

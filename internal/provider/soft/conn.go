@@ -1,0 +1,138 @@
+//go:build linux
+
+package soft
+
+import (
+	"net/netip"
+
+	"github.com/weft/weft/internal/cm"
+	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/verbs"
+)
+
+// conn implements provider.Conn. It ties a connection to the queue pair whose number it carries.
+type conn struct {
+	dev       *Device
+	cm        *cm.Conn
+	qp        *QP
+	keepAlive bool
+	handler   func(provider.ConnEvent) // Nil once the connection has ended.
+}
+
+// Connect implements provider.Device.
+func (d *Device) Connect(route provider.Route, p provider.ConnParams, handler func(provider.ConnEvent)) (provider.Conn, error) {
+	c := &conn{dev: d, handler: handler}
+	return c, d.control(func() (err error) {
+		if err = d.link.Reach(route.GID); err != nil {
+			return err
+		}
+		if c.cm, err = d.cm.Connect(d.now, route.GID, route.Local, route.Remote, p.Params, c.handle); err == nil {
+			c.bind(&p)
+		}
+		return err
+	})
+}
+
+func (c *conn) bind(p *provider.ConnParams) {
+	if c.qp, c.keepAlive = c.dev.qps.find(p.QPN), p.KeepAlive; c.qp != nil {
+		c.qp.conn = c
+	}
+}
+
+// bound reports whether the queue pair still serves this connection.
+func (c *conn) bound() bool { return c.qp != nil && c.qp.conn == c }
+
+func (c *conn) report(t provider.ConnEventType, err error) {
+	handler := c.handler
+	if err != nil {
+		c.handler = nil
+	}
+	if handler != nil {
+		c.dev.woke = true
+		handler(provider.ConnEvent{Type: t, Err: err})
+	}
+}
+
+func (c *conn) handle(e cm.Event) {
+	switch e.Type {
+	case cm.Response:
+		c.report(provider.Response, nil)
+	case cm.Established:
+		c.established()
+		c.report(provider.Established, nil)
+	case cm.Failed:
+		c.report(provider.Failed, e.Err)
+		c.end(e.Err)
+	case cm.Disconnected:
+		c.report(provider.Disconnected, e.Err)
+		c.end(e.Err)
+	}
+}
+
+func (c *conn) established() {
+	if c.bound() && c.keepAlive {
+		c.dev.watchPeer(c.qp)
+	}
+}
+
+// notify says that the queue pair has had its first packet.
+func (c *conn) notify() { c.cm.Notify(c.dev.now) }
+
+// end lets go of the queue pair, and flushes it if it was connected.
+func (c *conn) end(cause error) {
+	if !c.bound() {
+		return
+	}
+	if c.qp.conn = nil; c.qp.engine.Receiving() {
+		c.qp.engine.Fail(verbs.Flushed, cause)
+		c.dev.schedule(c.qp)
+	}
+}
+
+func (c *conn) SetHandler(handler func(provider.ConnEvent)) { c.handler = handler }
+
+func (c *conn) LocalAddr() netip.AddrPort  { return c.cm.LocalAddr() }
+func (c *conn) RemoteAddr() netip.AddrPort { return c.cm.RemoteAddr() }
+
+func (c *conn) PrivateData() (data []byte) {
+	c.dev.Synchronize(func() { data = c.cm.PrivateData() })
+	return data
+}
+
+func (c *conn) QPAttr(p provider.ConnParams) (attr verbs.QPAttr) {
+	c.dev.Synchronize(func() { attr = c.cm.QPAttr(p.Params) })
+	return attr
+}
+
+func (c *conn) Accept(p provider.ConnParams) error {
+	return c.dev.control(func() error {
+		err := c.cm.Accept(c.dev.now, p.Params)
+		if err == nil {
+			c.bind(&p)
+		}
+		return err
+	})
+}
+
+func (c *conn) Reject(reason verbs.RejectReason, privateData []byte) error {
+	return c.dev.control(func() error { return c.cm.Reject(c.dev.now, reason, privateData) })
+}
+
+func (c *conn) Establish() error {
+	return c.dev.control(func() error {
+		err := c.cm.Establish(c.dev.now)
+		if err == nil {
+			c.established()
+		}
+		return err
+	})
+}
+
+func (c *conn) Close() error {
+	return c.dev.control(func() error {
+		c.handler = nil
+		c.cm.Close(c.dev.now)
+		c.end(verbs.ErrDisconnected)
+		return nil
+	})
+}

@@ -1,0 +1,67 @@
+//go:build linux
+
+package soft
+
+import (
+	"fmt"
+
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/internal/wire/ib"
+	"github.com/weft/weft/verbs"
+)
+
+// ManagementQP is the queue pair that connection managers talk on.
+const ManagementQP verbs.QPN = 1
+
+// Target returns the queue pair that a packet from a given port is for, or nil. An RC queue pair
+// hears only from its peer.
+func (d *Device) Target(from *verbs.GID, qpn verbs.QPN) *QP {
+	qp := d.qps.find(qpn)
+	if qp == nil || qp.engine.Type() == verbs.RC && qp.engine.Attr().Dest.GID != *from {
+		return nil
+	}
+	return qp
+}
+
+// Deliver hands over a packet that has passed the link's checks. Its queue pair is from Target.
+func (d *Device) Deliver(from *verbs.GID, qp *QP, p *transport.Packet) {
+	c := &d.port.Counters
+	c.PacketsReceived++
+	c.BytesReceived += uint64(p.Size)
+	switch {
+	case p.Opcode == ib.CNP:
+		return
+	case qp == nil && p.DestQP == ManagementQP:
+		d.queueManagement(from, p)
+		return
+	case qp == nil:
+		c.UnknownQP++
+		return
+	case p.Opcode == ib.Ack && p.Syndrome.IsRNR():
+		d.readClock() // The wait must not be cut short by an old reading.
+	}
+	qp.engine.Receive(d.now, p)
+	if qp.engine.HasResponse() {
+		d.respond(qp) // Now, so that a write behind a read does not change what it returns.
+	}
+	if d.schedule(qp); d.changed != nil {
+		d.Changed()
+	}
+}
+
+// Lost says that the port at gid is gone. Path, unless nil, is the one that led there: requests
+// on it fail as if their retries had run out.
+func (d *Device) Lost(gid verbs.GID, path *Path, cause error) {
+	d.handleManagement() // It may have said goodbye.
+	if path != nil {
+		path.lost = fmt.Errorf("%w: %w", verbs.RetryExceeded, cause)
+		for _, qp := range path.members {
+			if qp.engine.Outstanding() {
+				qp.engine.Abort(verbs.RetryExceeded, path.lost)
+			}
+			d.schedule(qp)
+		}
+	}
+	d.cm.Unreachable(d.now, gid, cause)
+	d.armManager()
+}

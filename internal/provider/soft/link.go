@@ -1,0 +1,108 @@
+//go:build linux
+
+package soft
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/weft/weft/internal/mapped"
+	"github.com/weft/weft/internal/memory"
+	"github.com/weft/weft/internal/mono"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/verbs"
+)
+
+// The top bits of a queue pair number, and of a connection's ID, are the device's slot. They
+// tell apart the devices that share an address.
+const (
+	SlotBits  = 7
+	Slots     = 1 << SlotBits
+	indexBits = 24 - SlotBits
+)
+
+// SlotOfQP returns the slot in a queue pair number.
+func SlotOfQP(qpn verbs.QPN) int { return int(qpn >> indexBits) }
+
+// SlotOfConn returns the slot in a communication ID.
+func SlotOfConn(id uint32) int { return int(id >> (32 - SlotBits)) }
+
+// LinkInfo describes a link.
+type LinkInfo struct {
+	GID  verbs.GID
+	MTU  verbs.MTU
+	Slot int
+	// Silent says that the link cannot tell when a peer is gone, so idle connections must ask.
+	Silent bool
+}
+
+// Link carries a device's packets. But for Resolve, its methods run under the device's lock.
+type Link interface {
+	Info() LinkInfo
+
+	// Connect opens the way for an RC queue pair that is about to enter StateRTR with attr.
+	Connect(qp *QP, attr *verbs.QPAttr) (Route, error)
+	// Reach says why datagrams could never get to a GID, or returns nil.
+	Reach(to verbs.GID) error
+	// SendDatagram sends a UD packet, or drops it. Again marks one that repeats a lost message.
+	SendDatagram(to verbs.GID, run *transport.Run, again bool)
+	// Flush sends what SendDatagram and Route.Send have gathered.
+	Flush()
+	// Receive passes some of what has arrived to the device, and reports whether there was any.
+	Receive() bool
+	// Drain passes on what had arrived by now, on every way in.
+	Drain()
+
+	// Sleep arranges that whatever arrives next makes a watched descriptor ready. It returns
+	// false if something has arrived already. Wake undoes it.
+	Sleep() bool
+	Wake()
+	// WatchMemory arranges that a peer's next direct write leads to a call of Device.Changed.
+	WatchMemory()
+	// Tick does the link's timed work, and returns when it next has any.
+	Tick(now mono.Time) mono.Time
+
+	// Share says that a region lies in a segment, which peers could map.
+	Share(r *memory.Region, s *mapped.Segment)
+	// Revoke withdraws a shared region from all peers.
+	Revoke(r *memory.Region) Revocation
+
+	// Claim takes a connection manager's port for this device. It returns the address claimed.
+	Claim(addr netip.AddrPort) (claimed netip.AddrPort, release func(), err error)
+	// Resolve finds the port that serves addr, and the local address that reaches it.
+	Resolve(ctx context.Context, addr netip.AddrPort) (gid verbs.GID, local netip.Addr, err error)
+	// MaxMTU returns the largest MTU that the way to a peer carries.
+	MaxMTU(peer verbs.GID) (verbs.MTU, error)
+
+	// Count adds the counts that the link has to ask the system for.
+	Count(*verbs.Counters)
+	Close() error
+}
+
+// Route is one RC queue pair's use of a link.
+type Route interface {
+	// Path returns what the queue pair shares with others to the same peer.
+	Path() *Path
+	Tuning() transport.Tuning
+	// Room returns how many packets Send can take now.
+	Room() int
+	// Send takes all of a run's packets.
+	Send(run *transport.Run)
+	// Unread reports whether the peer is known to be alive and yet to read what was sent.
+	Unread() bool
+	// Revoke withdraws the peer's direct access through this queue pair.
+	Revoke() Revocation
+	Close()
+}
+
+// Revocation waits for the copies that peers had begun when their access was withdrawn. It needs
+// no lock, and fails if a peer takes too long. It is nil if there were none.
+type Revocation func() error
+
+// Wait calls r, unless it is nil.
+func (r Revocation) Wait() error {
+	if r == nil {
+		return nil
+	}
+	return r()
+}

@@ -1,0 +1,95 @@
+//go:build linux
+
+package soft
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// pollsPerTick is how many polls share one reading of the clock.
+	pollsPerTick = 16
+	// scanInterval is how often a polling program looks at the descriptors that the link's
+	// Receive does not: new peers, dead peers and other rare things.
+	scanInterval = 200 * time.Microsecond
+	// yieldAfter is how long polls find nothing before each offers the processor to another
+	// thread, which may be the peer that they wait for.
+	yieldAfter = 10 * time.Microsecond
+)
+
+// poll is a round of progress on behalf of the program. It reports whether the caller should
+// yield once it has let go of the lock.
+func (d *Device) poll() (yield bool) {
+	d.polls++
+	if driven := d.driven.Load(); !driven || d.polls%pollsPerTick == 0 {
+		if !driven {
+			d.driven.Store(true)
+		}
+		d.tick()
+	}
+	if len(d.ackers) > 0 {
+		d.transmit(true)
+	}
+	if d.receive(!d.holdAcks()) {
+		d.noteWork()
+	}
+	d.handOver()
+	return d.yielding
+}
+
+// noteWork says that the device has not been idle.
+func (d *Device) noteWork() { d.worked, d.yielding = true, false }
+
+// tick reads the clock, and does what the time calls for.
+func (d *Device) tick() {
+	d.readClock()
+	if d.now.Sub(d.scannedAt) >= scanInterval && d.Scan() {
+		d.worked = true
+	}
+	if d.now >= d.timersAt {
+		d.sweep()
+	}
+	if d.worked {
+		d.worked, d.workedAt = false, d.now
+	}
+	d.yielding = d.now.Sub(d.workedAt) > yieldAfter
+}
+
+// receive handles what has arrived and sends what follows from it, with or without plain ACKs.
+// It reports whether anything moved.
+func (d *Device) receive(acks bool) bool {
+	got := d.link.Receive()
+	if len(d.management) > 0 {
+		// A disconnection must not overtake the data and ACKs sent before it by another way.
+		d.link.Drain()
+		d.handleManagement()
+	}
+	sent := d.port.Counters.PacketsSent
+	if got || d.pending() {
+		d.transmit(acks)
+	}
+	return got || sent != d.port.Counters.PacketsSent
+}
+
+// Progress implements provider.Device.
+func (d *Device) Progress() {
+	d.lock.Lock()
+	yield := !d.closed && d.poll()
+	d.lock.Unlock()
+	if yield {
+		yieldThread()
+	}
+}
+
+// Busy implements provider.Device.
+func (d *Device) Busy() bool {
+	d.lock.Lock()
+	defer d.lock.Unlock()
+	return d.busy()
+}
+
+func (d *Device) busy() bool { return d.worked || d.now.Sub(d.workedAt) <= spin }
+
+func yieldThread() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }

@@ -1,0 +1,233 @@
+//go:build linux
+
+package soft
+
+import (
+	"time"
+
+	"github.com/weft/weft/internal/mono"
+	"github.com/weft/weft/internal/queue"
+	"github.com/weft/weft/internal/transport"
+	"github.com/weft/weft/verbs"
+)
+
+// Path is the queue pairs that lead to one peer. They take turns, a run at a time, so they share
+// its window or ring fairly; a path that is stuck holds up no other. A link keeps one for each
+// peer, and the zero value is ready.
+type Path struct {
+	members []*QP
+	senders queue.Ring[*QP] // Those with requests to send.
+	active  bool            // It is in scheduler.paths.
+	lost    error           // Why the peer is known to be gone.
+	pinged  int             // Where the next round of keep-alives starts.
+	suspect bool            // A member has lost its peer, so the rest should test theirs.
+}
+
+// scheduler holds what has packets to send.
+type scheduler struct {
+	paths      []*Path
+	responders []*QP
+	ackers     []*QP
+	urgentAck  bool // One of ackers cannot wait.
+	unflushed  bool
+	run        transport.Run
+
+	heldAcks   uint      // How often ACKs have been held.
+	heldAt     mono.Time // When, if this hold is being timed; else 0.
+	promptAcks int       // How many more to send without holding.
+}
+
+const (
+	// turnsPerRound and responsesPerRound bound one round's sending, so that receiving goes on.
+	turnsPerRound     = 256
+	responsesPerRound = 256
+
+	// A poll holds its ACKs until the program's next call, which is often the reply that they can
+	// travel with. After a hold longer than maxAckHold, the next promptAcks are sent at once.
+	maxAckHold = 50 * time.Microsecond
+	promptAcks = 1000
+	// Only one hold in so many is timed.
+	holdsPerTiming = 16
+)
+
+func (d *Device) pending() bool {
+	return len(d.paths)|len(d.responders)|len(d.ackers) != 0 || d.unflushed || d.overrun
+}
+
+// schedule queues qp for whatever its engine has to send. It follows each call into the engine.
+func (d *Device) schedule(qp *QP) {
+	e, p := &qp.engine, qp.path
+	if p == nil {
+		return
+	}
+	if !qp.sending && e.HasRequest() {
+		qp.sending, *p.senders.Push() = true, qp
+	}
+	d.activate(p) // An ACK for one may open the window for another.
+	if !qp.responding && e.HasResponse() {
+		qp.responding, d.responders = true, append(d.responders, qp)
+	}
+	if e.HasAck() {
+		if d.urgentAck = d.urgentAck || !e.AckCanWait(); !qp.acking {
+			qp.acking, d.ackers = true, append(d.ackers, qp)
+		}
+	}
+	d.armQP(qp)
+}
+
+func (d *Device) activate(p *Path) {
+	if !p.active && p.senders.Len() > 0 {
+		p.active, d.paths = true, append(d.paths, p)
+	}
+}
+
+// transmit sends what it can. Without acks, it holds back the plain ACKs.
+func (d *Device) transmit(acks bool) {
+	if len(d.responders) > 0 {
+		d.responders = keep(d.responders, func(qp *QP) bool {
+			d.respond(qp)
+			d.schedule(qp)
+			qp.responding = qp.engine.HasResponse()
+			return qp.responding
+		})
+	}
+	if len(d.paths) > 0 {
+		d.paths = keep(d.paths, func(p *Path) bool {
+			p.active = d.serve(p)
+			return p.active
+		})
+	}
+	if len(d.ackers) > 0 {
+		if acks || d.urgentAck || d.unflushed {
+			d.sendAcks()
+		} else if d.heldAcks++; d.heldAcks%holdsPerTiming == 0 {
+			d.heldAt = d.Now()
+		}
+	}
+	if d.unflushed {
+		d.unflushed = false
+		d.link.Flush()
+	}
+	if d.overrun {
+		d.failOverrun()
+	}
+}
+
+// keep filters list in place. Nothing may be added to the list meanwhile.
+func keep[T *QP | *Path](list []T, stays func(T) bool) []T {
+	n := 0
+	for i, item := range list {
+		if list[i] = nil; stays(item) {
+			list[n] = item
+			n++
+		}
+	}
+	return list[:n]
+}
+
+func (d *Device) send(qp *QP) {
+	d.countRun()
+	qp.route.Send(&d.run)
+}
+
+func (d *Device) countRun() {
+	d.port.Counters.PacketsSent += uint64(d.run.Packets)
+	d.port.Counters.BytesSent += uint64(d.run.Size)
+	d.unflushed = true
+}
+
+// respond sends answers to the reads and atomics of qp's peer.
+func (d *Device) respond(qp *QP) {
+	for left := responsesPerRound; left > 0 && qp.engine.HasResponse(); {
+		room := min(qp.route.Room(), left)
+		if room == 0 || !qp.engine.PullResponse(room, &d.run) {
+			return
+		}
+		left -= d.run.Packets
+		d.send(qp)
+	}
+}
+
+// serve sends the requests of p's queue pairs. It reports whether the next round should try again.
+func (d *Device) serve(p *Path) bool {
+	for range turnsPerRound {
+		if p.senders.Len() == 0 {
+			return false
+		}
+		qp := *p.senders.Front()
+		if qp.path == p && qp.engine.HasRequest() {
+			if p.lost != nil {
+				qp.engine.Abort(verbs.RetryExceeded, p.lost)
+				continue
+			}
+			room := qp.route.Room()
+			if room == 0 {
+				return true
+			}
+			switch qp.engine.PullRequest(d.now, room, &d.run) {
+			case transport.Blocked:
+				return false
+			case transport.Pulled:
+				d.send(qp)
+				if d.armQP(qp); p.senders.Len() > 1 {
+					p.senders.Pop()
+					*p.senders.Push() = qp
+				}
+				continue
+			case transport.Idle:
+			}
+		}
+		*p.senders.Front() = nil
+		if p.senders.Pop(); qp.path == p {
+			qp.sending = false
+		}
+	}
+	return true
+}
+
+func (d *Device) sendAcks() {
+	d.urgentAck = false
+	d.ackers = keep(d.ackers, func(qp *QP) bool {
+		for qp.engine.HasAck() && qp.route.Room() > 0 && qp.engine.PullAck(&d.run) {
+			d.send(qp)
+		}
+		qp.acking = qp.engine.HasAck()
+		return qp.acking
+	})
+	if d.promptAcks > 0 {
+		d.promptAcks--
+	}
+	if d.heldAt != 0 {
+		if d.Now().Sub(d.heldAt) > maxAckHold {
+			d.promptAcks = promptAcks
+		}
+		d.heldAt = 0
+	}
+}
+
+// holdAcks reports whether a poll should leave its ACKs to the program's next call.
+func (d *Device) holdAcks() bool { return d.promptAcks == 0 }
+
+// acksWereLate is for the background goroutine, when it takes over: any ACK still held shows
+// that the program does not call again soon.
+func (d *Device) acksWereLate() {
+	if len(d.ackers) > 0 {
+		d.promptAcks = promptAcks
+	}
+}
+
+// sendDatagrams empties the send queue of a UD queue pair.
+func (d *Device) sendDatagrams(qp *QP) {
+	for {
+		to, ok := qp.engine.PullDatagram(&d.run)
+		if !ok {
+			return
+		}
+		if gid, ok := d.ahs[to.AH]; ok {
+			d.countRun()
+			d.link.SendDatagram(gid, &d.run, false)
+		} else {
+			d.port.Counters.SendDrops++
+		}
+	}
+}

@@ -1,0 +1,25 @@
+package rdma
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/weft/weft/verbs"
+)
+
+// wrap says which call an error came from.
+func wrap(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", what, err)
+}
+
+// lend hides s from escape analysis, which must assume that an interface's method keeps its
+// arguments. Providers promise not to, so a caller's requests can stay on its stack.
+//
+//go:nosplit
+func lend[T verbs.SendWR | verbs.RecvWR | verbs.Completion](s []T) []T {
+	hidden := *(*[3]uintptr)(unsafe.Pointer(&s))
+	return *(*[]T)(unsafe.Pointer(&hidden))
+}

@@ -1,0 +1,112 @@
+package rdma
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/weft/weft/internal/device"
+)
+
+// Conn is a connected RC queue pair.
+//
+// Its operations each post one request and wait for it. One Recv and one of the others run at a
+// time, and further calls wait their turn. A request cannot be taken back, so if its context ends
+// first, the connection is broken to get the memory back. Operations discard other completions
+// that they find in the queue pair's completion queues. For batches, or a wait that can time out
+// and go on, use the QP instead.
+type Conn struct {
+	conn  *device.Conn
+	qp    *QP
+	scope *scope
+
+	sendTurn, recvTurn chan struct{} // Each holds a token while an operation runs.
+	result             *MR           // Where atomics land. It is guarded by sendTurn.
+
+	mu     sync.Mutex
+	owned  []io.Closer // In the order made.
+	closed bool
+}
+
+// newConn makes all of a Conn but the connection. It takes over the caller's hold on s, and
+// returns a Conn that can be released even if it fails.
+func newConn(s *scope, o *ConnOptions) (c *Conn, err error) {
+	c = &Conn{scope: s, qp: o.QP, sendTurn: make(chan struct{}, 1), recvTurn: make(chan struct{}, 1)}
+	if c.qp != nil {
+		return c, nil
+	}
+	pd, opts := cmp.Or(o.PD, s.pd), QPOptions{Cap: withDefaults(o.Cap)}
+	if opts.SendCQ, err = pd.dev.CreateCQ(opts.Cap.MaxSendWR); err != nil {
+		return c, err
+	}
+	c.own(opts.SendCQ)
+	if opts.RecvCQ, err = pd.dev.CreateCQ(opts.Cap.MaxRecvWR); err != nil {
+		return c, err
+	}
+	c.own(opts.RecvCQ)
+	if c.qp, err = pd.CreateQP(opts); err == nil {
+		c.own(c.qp)
+	}
+	return c, err
+}
+
+// own has Close close what the Conn has made.
+func (c *Conn) own(made io.Closer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		_ = made.Close() // The operation that made it is about to fail.
+	} else {
+		c.owned = append(c.owned, made)
+	}
+}
+
+func (c *Conn) release() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil
+	}
+	c.closed = true
+	var errs []error
+	for _, made := range slices.Backward(c.owned) {
+		errs = append(errs, made.Close())
+	}
+	return errors.Join(append(errs, c.scope.release())...)
+}
+
+// QP returns the queue pair.
+func (c *Conn) QP() *QP { return c.qp }
+
+// PD returns the queue pair's protection domain, in which to register memory.
+func (c *Conn) PD() *PD { return c.qp.pd }
+
+// LocalAddr returns this end's address.
+func (c *Conn) LocalAddr() netip.AddrPort { return c.conn.LocalAddr() }
+
+// RemoteAddr returns the peer's address.
+func (c *Conn) RemoteAddr() netip.AddrPort { return c.conn.RemoteAddr() }
+
+// PrivateData returns what the peer passed to Dial or Accept, padded with zeros.
+func (c *Conn) PrivateData() []byte { return c.conn.PrivateData() }
+
+// Done returns a channel that is closed when the connection ends: either end has closed it, its
+// queue pair has failed, or the peer is gone. A killed peer is noticed at once on shm, and within
+// about 3 s on roce. Requests that were outstanding are flushed.
+func (c *Conn) Done() <-chan struct{} { return c.conn.Done() }
+
+// Err says why the connection has ended, or returns nil. The error matches verbs.ErrDisconnected.
+func (c *Conn) Err() error { return c.conn.Err() }
+
+// Disconnect ends the connection, tells the peer and flushes the queue pair. Completions can
+// still be polled, until Close.
+func (c *Conn) Disconnect() error { return wrap("disconnect", c.conn.Close()) }
+
+// Close disconnects, and closes what the Conn made: its queue pair, completion queues and, after
+// Dial with no PD, the protection domain with all its regions.
+func (c *Conn) Close() error {
+	return wrap("close connection", errors.Join(c.conn.Close(), c.release()))
+}

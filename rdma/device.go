@@ -1,0 +1,83 @@
+package rdma
+
+import (
+	"context"
+	"io"
+	"net/netip"
+
+	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/verbs"
+)
+
+// Devices lists the devices that Open takes.
+func Devices() []verbs.DeviceInfo { return device.List() }
+
+// Options are the settings of a device. Nil stands for the zero value.
+type Options struct {
+	// Addr is the address of this host that a roce device uses. The default is 127.0.0.1. Up to
+	// 128 devices of one user, in any processes, can share an address.
+	Addr netip.Addr
+	// PKeys is the port's partition table. The default holds only verbs.DefaultPKey. Dial and
+	// Listen use the first entry.
+	PKeys []verbs.PKey
+
+	// Faults damages the packets that a roce device sends.
+	Faults verbs.Faults
+	// Capture receives the packets that a roce device sends and receives, as a pcap file. The
+	// device waits for each write. If one fails the capture ends, and Close reports it.
+	Capture io.Writer
+
+	// SocketBuffer is the receive buffer that a roce device asks for, in bytes, and that it takes
+	// all its peers to have. It bounds the data in flight. By default, peers on other hosts are
+	// taken to have Linux's stock limit of 212,992. To go faster, raise net.core.rmem_max on every
+	// host and set this to match.
+	SocketBuffer int
+	// NoOffload keeps a roce device from using UDP segmentation and receive offload. Packet
+	// filters and capture tools on this host then see single packets.
+	NoOffload bool
+}
+
+// Device is an open RDMA device.
+type Device struct{ dev *device.Device }
+
+// Open opens a device by name. With "", it opens one that reaches both this host and others.
+func Open(name string, opts *Options) (*Device, error) {
+	o := orZero(opts)
+	dev, err := device.Open(name, provider.Options{
+		Addr: o.Addr, PKeys: o.PKeys, Faults: o.Faults, Capture: o.Capture,
+		SocketBuffer: o.SocketBuffer, NoOffload: o.NoOffload,
+	})
+	if err != nil {
+		return nil, wrap("open device", err)
+	}
+	return &Device{dev}, nil
+}
+
+// OpenFor is Open for a device that will dial or listen on address, which is "host:port". Unless
+// opts has an Addr, it uses that host's address if it is local, and otherwise the one that routes to it.
+func OpenFor(ctx context.Context, name, address string, opts *Options) (*Device, error) {
+	o := orZero(opts)
+	addr, err := resolve(ctx, address, loopback)
+	if err == nil && !o.Addr.IsValid() {
+		name, o.Addr, err = device.Locate(name, addr.Addr())
+	}
+	if err != nil {
+		return nil, wrap("open device", err)
+	}
+	return Open(name, &o)
+}
+
+// Attr describes the device and its limits.
+func (d *Device) Attr() verbs.DeviceAttr { return d.dev.Attr() }
+
+// Counters returns what the device has done since it was opened.
+func (d *Device) Counters() verbs.Counters { return d.dev.Counters() }
+
+// Event returns the oldest asynchronous event that has not been read, waiting for one if need
+// be. A device keeps the latest 1,024.
+func (d *Device) Event(ctx context.Context) (verbs.Event, error) { return d.dev.Event(ctx) }
+
+// Close closes the device, and all that was made from it. It waits up to half a second for peers
+// to confirm their disconnection.
+func (d *Device) Close() error { return wrap("close device", d.dev.Close()) }

@@ -1,0 +1,94 @@
+package rdma
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"reflect"
+	"unsafe"
+
+	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/mapped"
+	"github.com/weft/weft/verbs"
+)
+
+// MR is a memory region: memory that work requests, and peers that have its key, may use.
+type MR struct{ mr *device.MR }
+
+// Register registers b, which may be on the Go heap, in a Buffer or in any other mapping. It
+// faults the pages in, and keeps them from the garbage collector until Close. A mapping must not
+// be unmapped, nor its file cut short, before then.
+func (p *PD) Register(b []byte, access verbs.Access) (*MR, error) {
+	mr, err := p.pd.Register(b, access)
+	if err != nil {
+		return nil, wrap("register memory", err)
+	}
+	return &MR{mr}, nil
+}
+
+// RegisterSlice is Register for a slice of numbers, or of arrays and structs of numbers. It
+// refuses elements that hold pointers, since a peer's write would corrupt them.
+func RegisterSlice[T comparable](p *PD, s []T, access verbs.Access) (*MR, error) {
+	t := reflect.TypeFor[T]()
+	if !plain(t) {
+		return nil, fmt.Errorf("register memory: %w: %v holds pointers", verbs.ErrInvalid, t)
+	}
+	return p.Register(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(t.Size())), access)
+}
+
+func plain(t reflect.Type) bool {
+	switch kind := t.Kind(); kind {
+	case reflect.Array:
+		return plain(t.Elem())
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if !plain(field.Type) {
+				return false
+			}
+		}
+		return true
+	default:
+		return kind >= reflect.Bool && kind <= reflect.Complex128
+	}
+}
+
+// Bytes returns the registered memory.
+func (m *MR) Bytes() []byte { return m.mr.Bytes }
+
+// SGE returns n bytes of the region from offset, for a local work request. Like slicing, it
+// panics if they are out of range.
+func (m *MR) SGE(offset, n int) verbs.SGE {
+	_ = m.mr.Bytes[offset:len(m.mr.Bytes):len(m.mr.Bytes)][:n]
+	// A length that does not fit stays too long, so that posting it fails.
+	return verbs.SGE{Addr: m.addr() + uint64(offset), Length: uint32(min(uint64(n), math.MaxUint32)), LKey: m.mr.LKey}
+}
+
+// Remote returns what a peer needs to reach the whole region.
+func (m *MR) Remote() verbs.Remote {
+	return verbs.Remote{Addr: m.addr(), Length: uint64(len(m.mr.Bytes)), RKey: m.mr.RKey}
+}
+
+func (m *MR) addr() uint64 { return uint64(mapped.Address(m.mr.Bytes)) }
+
+// LoadUint64 returns the word at offset, in host order, though a peer may be writing it. The
+// word's address must be a multiple of 8.
+//
+// A message's last byte lands last, and a last word that is aligned lands whole. So if the word
+// ends a write, the rest of that write and all earlier ones on its queue pair are there to read,
+// and the race detector agrees.
+func (m *MR) LoadUint64(offset int) (uint64, error) { return m.mr.Load(offset) }
+
+// WaitUint64 waits until a peer has made the word at offset differ from old, and returns it as
+// LoadUint64 does. It drives the device for a moment, and then sleeps. It does not notice a peer
+// that has gone: end ctx for that.
+func (m *MR) WaitUint64(ctx context.Context, offset int, old uint64) (uint64, error) {
+	return m.mr.Wait(ctx, offset, old)
+}
+
+// Close revokes the region: when it returns nil, no peer or request touches the memory again. It
+// never unmaps.
+//
+// It waits for a copy that a peer on shm has begun. If that takes more than a second, because the
+// peer is stopped, it fails with verbs.ErrBusy. The region is closed all the same, but that one
+// copy may yet finish, so close the Buffer and do not reuse it.
+func (m *MR) Close() error { return wrap("close memory region", m.mr.Close()) }

@@ -1,0 +1,137 @@
+package rdma
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/verbs"
+)
+
+// QPOptions describe a new queue pair.
+type QPOptions struct {
+	Type verbs.QPType
+	// SendCQ takes the send queue's completions, and RecvCQ the receive queue's. If one is nil,
+	// the other takes both.
+	SendCQ, RecvCQ *CQ
+	// Cap is the size of the queues. A field that is 0 takes its default: 128 requests, 4
+	// entries in a list, 256 bytes inline.
+	Cap verbs.QPCap
+	// SignalAll gives every send a completion, as if it had verbs.Signaled.
+	SignalAll bool
+}
+
+// The settings of Connect, and the defaults of Dial and Accept.
+const (
+	defaultTimeout  verbs.AckTimeout = 16
+	defaultRetry                     = 7
+	defaultMaxReads                  = 16
+)
+
+func withDefaults(c verbs.QPCap) verbs.QPCap {
+	return verbs.QPCap{
+		MaxSendWR: cmp.Or(c.MaxSendWR, 128), MaxRecvWR: cmp.Or(c.MaxRecvWR, 128),
+		MaxSendSGE: cmp.Or(c.MaxSendSGE, 4), MaxRecvSGE: cmp.Or(c.MaxRecvSGE, 4), MaxInline: cmp.Or(c.MaxInline, 256),
+	}
+}
+
+// QP is a queue pair. Requests on each of its queues are carried out and completed in the order posted.
+type QP struct {
+	qp             *device.QP
+	pd             *PD
+	sendCQ, recvCQ *CQ
+}
+
+// CreateQP makes a queue pair, in verbs.StateReset. Ready it with Connect, Activate or Modify, or
+// pass it to Dial or Accept.
+func (p *PD) CreateQP(opts QPOptions) (*QP, error) {
+	q := &QP{pd: p, sendCQ: cmp.Or(opts.SendCQ, opts.RecvCQ), recvCQ: cmp.Or(opts.RecvCQ, opts.SendCQ)}
+	if q.sendCQ == nil {
+		return nil, fmt.Errorf("create queue pair: %w: it needs a completion queue", verbs.ErrInvalid)
+	}
+	var err error
+	if q.qp, err = p.pd.CreateQP(device.QPConfig{
+		Type: opts.Type, SendCQ: q.sendCQ.cq, RecvCQ: q.recvCQ.cq, Cap: withDefaults(opts.Cap), SignalAll: opts.SignalAll,
+	}); err != nil {
+		return nil, wrap("create queue pair", err)
+	}
+	return q, nil
+}
+
+// Number returns the queue pair number.
+func (q *QP) Number() verbs.QPN { return q.qp.Number() }
+
+// PD returns the queue pair's protection domain.
+func (q *QP) PD() *PD { return q.pd }
+
+// SendCQ returns the queue that takes the send queue's completions.
+func (q *QP) SendCQ() *CQ { return q.sendCQ }
+
+// RecvCQ returns the queue that takes the receive queue's completions.
+func (q *QP) RecvCQ() *CQ { return q.recvCQ }
+
+// Attr returns the present state and settings.
+func (q *QP) Attr() verbs.QPAttr { return q.qp.Attr() }
+
+// Err says in detail why the queue pair is in verbs.StateError or StateSQE. In other states it is nil.
+func (q *QP) Err() error { return q.qp.Err() }
+
+// Modify changes the fields of attr that are in mask, or none if it fails. The error names any
+// field that the change of state lacks or does not take.
+//
+// A move to verbs.StateError flushes both queues, and one to StateReset empties them with no
+// completions. Both revoke the peer's access, and can fail as MR.Close does.
+func (q *QP) Modify(attr verbs.QPAttr, mask verbs.QPMask) error {
+	return wrap("modify queue pair", q.qp.Modify(attr, mask))
+}
+
+// Endpoint returns what the peer needs to pass to its Connect, or to send datagrams here.
+func (q *QP) Endpoint() verbs.Endpoint {
+	attr := q.pd.dev.Attr()
+	return verbs.Endpoint{GID: attr.GID, QPN: q.Number(), PSN: q.qp.PSN, MTU: attr.MTU}
+}
+
+// Connect takes an RC queue pair from verbs.StateReset or StateInit to StateRTS, joined to a peer
+// that does likewise. It sends nothing. It uses the smaller MTU, a timeout of 268 ms with 7
+// retries, RNR retries for ever and 16 reads at once. From StateReset, it serves all remote operations.
+func (q *QP) Connect(peer verbs.Endpoint) error {
+	self := q.Endpoint()
+	err := q.qp.Prepare()
+	if err == nil {
+		err = q.qp.Ready(verbs.QPAttr{
+			Dest: verbs.AHAttr{GID: peer.GID}, DestQPN: peer.QPN, MTU: min(self.MTU, peer.MTU),
+			SendPSN: self.PSN, RecvPSN: peer.PSN,
+			Timeout: defaultTimeout, Retry: defaultRetry, RNRRetry: verbs.RNRRetryForever,
+			MaxReads: defaultMaxReads, MaxPeerReads: defaultMaxReads,
+		})
+	}
+	return wrap("connect queue pair", err)
+}
+
+// Activate takes a UD queue pair from verbs.StateReset to StateRTS. It receives the datagrams that carry qkey.
+func (q *QP) Activate(qkey verbs.QKey) error {
+	if q.qp.Type != verbs.UD {
+		return fmt.Errorf("activate queue pair: %w: it is %v, not UD; use Connect", verbs.ErrInvalid, q.qp.Type)
+	}
+	attr := verbs.QPAttr{State: verbs.StateInit, QKey: qkey, SendPSN: q.qp.PSN}
+	for _, mask := range []verbs.QPMask{verbs.MaskPKeyIndex | verbs.MaskQKey, 0, verbs.MaskSendPSN} {
+		if err := q.qp.Modify(attr, verbs.MaskState|mask); err != nil {
+			return wrap("activate queue pair", err)
+		}
+		attr.State++
+	}
+	return nil
+}
+
+// PostSend adds requests to the send queue and starts them. One call with many is far cheaper
+// than many calls. It returns how many it took; if not all, the error is about the next, and is
+// verbs.ErrQueueFull if that has only to wait. A request leaves the queue when it completes,
+// whether or not it is signalled.
+func (q *QP) PostSend(wrs ...verbs.SendWR) (int, error) { return q.qp.PostSend(lend(wrs)) }
+
+// PostRecv adds requests to the receive queue. Its results are as for PostSend.
+func (q *QP) PostRecv(wrs ...verbs.RecvWR) (int, error) { return q.qp.PostRecv(lend(wrs)) }
+
+// Close destroys the queue pair. Its requests end with no completion. It revokes the peer's
+// access, and can fail as MR.Close does.
+func (q *QP) Close() error { return wrap("close queue pair", q.qp.Close()) }
