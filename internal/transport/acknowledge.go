@@ -12,12 +12,16 @@ import (
 
 // receiveResponse handles an ACK, a NAK, or the answer to a read or atomic.
 func (q *QP) receiveResponse(now mono.Time, p *Packet) {
-	r := &q.req
+	r, s := &q.req, p.Syndrome
+	isACK := p.Opcode == ib.Ack && s.IsACK()
+	if p.Opcode == ib.Ack && !isACK && !s.IsRNR() && (s < ib.NAKSequence || s > ib.NAKRemoteOperation) {
+		q.port.Counters.Malformed++
+		return
+	}
 	if r.unacked == r.high {
 		return
 	}
 	ahead := p.PSN.Sub(q.psn(r.unacked))
-	isACK := p.Opcode == ib.Ack && p.Syndrome.IsACK()
 	if ahead == -1 && isACK && r.probing {
 		// The peer has seen all that came before the probe, and has nothing new to acknowledge.
 		q.goBack()
@@ -36,7 +40,7 @@ func (q *QP) receiveResponse(now mono.Time, p *Packet) {
 	reached := q.acknowledge(now, upTo)
 	switch {
 	case p.Opcode == ib.Ack && !isACK:
-		q.receiveNAK(now, seq, p.Syndrome)
+		q.receiveNAK(now, seq, s)
 	case !reached && r.probing:
 		q.goBack()
 	case !reached:
@@ -138,10 +142,8 @@ func (q *QP) receiveNAK(now mono.Time, seq uint64, s ib.Syndrome) {
 			"an atomic is misaligned, or it allows fewer reads at once", q.attr.MTU))
 	case s == ib.NAKRemoteAccess:
 		q.failAt(seq, verbs.RemoteAccessError, "the key, the range or the rights are wrong")
-	case s == ib.NAKRemoteOperation:
-		q.failAt(seq, verbs.RemoteOperationError, "it could not use its own receive buffer")
 	default:
-		q.port.Counters.Malformed++
+		q.failAt(seq, verbs.RemoteOperationError, "it could not use its own receive buffer")
 	}
 }
 

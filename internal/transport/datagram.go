@@ -50,13 +50,17 @@ func (q *QP) receiveDatagram(p *Packet) {
 		return
 	}
 	w, length := q.rq.Front(), verbs.GRHSize+p.Size
+	var grh []byte
+	if p.GRH != nil {
+		grh = p.GRH[:]
+	}
 	switch {
 	case length > w.Length:
 		cause := fmt.Errorf("%w: a datagram of %d bytes and its %d-byte GRH met a receive buffer of %d",
 			verbs.LocalLengthError, p.Size, verbs.GRHSize, w.Length)
 		q.rq.Complete(verbs.LocalLengthError, 0)
 		q.Fail(verbs.Flushed, cause)
-	case !q.scatter(&w.SGL, 0, verbs.GRHSize, p.GRH[:], false):
+	case !q.scatter(&w.SGL, 0, verbs.GRHSize, grh, false):
 		cause := q.protectionError(&w.SGL, verbs.LocalWrite)
 		q.rq.Complete(verbs.LocalProtectionError, 0)
 		q.Fail(verbs.Flushed, cause)

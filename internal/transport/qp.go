@@ -80,7 +80,8 @@ type Packet struct {
 	Size int
 	// Payload is nil if the bytes are already where Place said, or if there are only lengths.
 	Payload []byte
-	// GRH goes ahead of a datagram's payload. Only a UD queue pair needs it.
+	// GRH goes ahead of a datagram's payload. Only a UD queue pair uses it, and it may be nil if
+	// there are only lengths.
 	GRH *verbs.GRH
 }
 
@@ -234,7 +235,10 @@ func (q *QP) event(t verbs.EventType, cause error) {
 
 func (q *QP) flushSends() {
 	q.sq.Flush()
-	q.restartRequester()
+	next := q.req.next
+	if q.restartRequester(); q.attr.State == verbs.StateSQE {
+		q.req.next = next // The queue pair may send again, and its PSNs go on.
+	}
 }
 
 // resolve finds part of a local list, in the port's scratch space.

@@ -12,6 +12,7 @@ import (
 // reply is the unsent part of the answer to a read or an atomic.
 type reply struct {
 	psn      verbs.PSN // Of the next packet.
+	msn      uint32
 	packets  int
 	started  bool
 	repeat   bool // It answers a duplicate, so it does not count against MaxPeerReads.
@@ -66,9 +67,10 @@ func (q *QP) receiveFetch(p *Packet) {
 			}
 			r.atomics = append(r.atomics, savedAtomic{p.PSN, answer.original})
 		}
+		r.msn++
+		answer.msn = r.msn
 		r.replies = append(r.replies, answer)
 		r.expected, r.ackDue = answer.end(), false // The answer acknowledges all before it.
-		r.msn++
 	}
 }
 
@@ -83,7 +85,9 @@ func (q *QP) repeatFetch(p *Packet) {
 			return
 		}
 		if _, ok := q.open(p.RKey, p.Addr, answer.size, verbs.RemoteRead); !ok {
-			q.nak(ib.NAKRemoteAccess, p.PSN)
+			if !r.nakDue {
+				q.nak(ib.NAKRemoteAccess, p.PSN)
+			}
 			return
 		}
 	} else {
@@ -96,9 +100,13 @@ func (q *QP) repeatFetch(p *Packet) {
 		}
 		answer = reply{psn: p.PSN, packets: 1, atomic: true, original: r.atomics[i].original}
 	}
-	answer.repeat = true
+	answer.repeat, answer.msn = true, r.msn
+	q.queueRepeat(answer)
+}
 
-	at := 0
+// queueRepeat puts the answer to a duplicate in its place among the replies.
+func (q *QP) queueRepeat(answer reply) {
+	r, at := &q.resp, 0
 	for at < len(r.replies) && r.replies[at].end().Sub(answer.end()) < 0 {
 		at++
 	}
@@ -109,6 +117,10 @@ func (q *QP) repeatFetch(p *Packet) {
 		}
 	case len(r.replies) < 2*q.attr.MaxPeerReads:
 		r.replies = slices.Insert(r.replies, at, answer)
+	case at > 0 && r.replies[0].repeat:
+		// The peer has gone on to more requests than it may keep outstanding, so it has the oldest answer.
+		copy(r.replies, r.replies[1:at])
+		r.replies[at-1] = answer
 	}
 }
 
@@ -139,7 +151,7 @@ func (q *QP) PullResponse(budget int, run *Run) bool {
 }
 
 func (q *QP) fillResponse(a *reply, budget int, run *Run) bool {
-	run.Header.Syndrome, run.Header.MSN = ib.ACKUnlimited, q.resp.msn
+	run.Header.Syndrome, run.Header.MSN = ib.ACKUnlimited, a.msn
 	if a.atomic {
 		q.begin(run, &atomicAckOpcodes, a.psn)
 		run.Header.Original, a.packets = a.original, 0

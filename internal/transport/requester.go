@@ -36,6 +36,7 @@ type requester struct {
 
 	recovering bool // It has gone back, and seen no progress since: signs of the same loss are ignored.
 	cautious   bool // The peer was silent or not ready, so one packet goes at a time until it moves.
+	notReady   bool // An RNR NAK of the oldest unacknowledged packet has been acted on.
 	probeDue   bool
 	probing    bool // A probe is out, and there has been no progress since.
 	draining   bool
@@ -175,7 +176,8 @@ func (q *QP) fillRequest(run *Run, w *queue.Send, done, count int) bool {
 	h.Addr, h.Length = w.Addr, uint32(w.Length)
 	run.Packets, run.starts, run.ends = count, done == 0, done+count == w.Packets
 	run.solicited = w.Flags&verbs.Solicited != 0 && w.Op != verbs.OpWrite
-	if r.unrequested += count; run.ends || r.cautious || r.unrequested >= q.tuning.AckInterval {
+	// Under a window every run asks: it may be the last that fits, and only an ACK frees its share.
+	if r.unrequested += count; run.ends || r.cautious || r.unrequested >= q.tuning.AckInterval || q.tuning.Window != nil {
 		run.ackReq, r.unrequested = true, 0
 	}
 	return true

@@ -30,7 +30,8 @@ type responder struct {
 
 	// fatal is the error that ends the connection, once the answers to earlier requests and the
 	// NAK have gone out.
-	fatal error
+	fatal    error
+	reported bool // A receive's completion has told the program of it, so no event does.
 
 	replies []reply       // In PSN order.
 	atomics []savedAtomic // The latest results, oldest first, for duplicates.
@@ -98,12 +99,10 @@ func (q *QP) receiveSend(p *Packet, t ib.Traits) {
 	w := q.rq.Front()
 	switch {
 	case r.received+p.Size > w.Length:
-		q.refuse(ib.NAKInvalidRequest, fmt.Errorf("%w: a message of %d bytes or more met a receive buffer of %d",
+		q.failReceive(verbs.LocalLengthError, ib.NAKInvalidRequest, fmt.Errorf("%w: a message of %d bytes or more met a receive buffer of %d",
 			verbs.LocalLengthError, r.received+p.Size, w.Length))
-		q.rq.Complete(verbs.LocalLengthError, 0)
 	case !q.scatter(&w.SGL, r.received, p.Size, p.Payload, t&ib.Ends != 0):
-		q.refuse(ib.NAKRemoteOperation, q.protectionError(&w.SGL, verbs.LocalWrite))
-		q.rq.Complete(verbs.LocalProtectionError, 0)
+		q.failReceive(verbs.LocalProtectionError, ib.NAKRemoteOperation, q.protectionError(&w.SGL, verbs.LocalWrite))
 	default:
 		q.accept(p, t)
 	}
@@ -213,6 +212,13 @@ func (q *QP) refuse(s ib.Syndrome, cause error) {
 	q.resp.fatal = fmt.Errorf("refused a request from the peer: %w", cause)
 }
 
+// failReceive is refuse for a fault of the oldest receive, which ends with status.
+func (q *QP) failReceive(status verbs.Status, s ib.Syndrome, cause error) {
+	q.refuse(s, cause)
+	q.rq.Complete(status, 0)
+	q.resp.reported = true
+}
+
 // HasAck reports whether PullAck has something to give. An acknowledgement waits behind the
 // responses to earlier requests, since to overtake them would say that they were lost.
 func (q *QP) HasAck() bool {
@@ -238,15 +244,16 @@ func (q *QP) PullAck(run *Run) bool {
 	}
 	q.begin(run, &ackOpcodes, r.nakPSN)
 	run.Header.Syndrome, run.Header.MSN = r.syndrome, r.msn
-	r.ackDue, r.nakDue, r.urgent = false, false, false
+	// A NAK stands in for the ACK, unless it refuses a duplicate and so says nothing of what followed.
+	r.ackDue = r.ackDue && r.nakDue && r.nakPSN != r.expected
+	r.nakDue, r.urgent = false, r.urgent && r.ackDue
 	if cause := r.fatal; cause != nil {
-		switch r.syndrome {
-		case ib.NAKRemoteAccess:
+		switch {
+		case r.reported:
+		case r.syndrome == ib.NAKRemoteAccess:
 			q.event(verbs.EventQPAccessError, cause)
-		case ib.NAKInvalidRequest:
-			q.event(verbs.EventQPRequestError, cause)
 		default:
-			q.event(verbs.EventQPFatal, cause)
+			q.event(verbs.EventQPRequestError, cause)
 		}
 		q.Fail(verbs.Flushed, cause)
 	}

@@ -39,7 +39,7 @@ func (q *QP) progressed(now mono.Time) {
 		r.patience = max(2*now.Sub(r.heardAt), r.patience-r.patience/8)
 	}
 	q.restoreRetries()
-	r.recovering, r.cautious, r.probing, r.probeDue, r.probeGap = false, false, false, false, 0
+	r.recovering, r.cautious, r.notReady, r.probing, r.probeDue, r.probeGap = false, false, false, false, false, 0
 	r.timeoutAt, r.probeAt, r.resumeAt = mono.Never, mono.Never, mono.Never
 	if r.unacked != r.next {
 		q.armTimers(now)
@@ -78,7 +78,7 @@ func (q *QP) retry() {
 func (q *QP) waitForReceiver(now mono.Time, timer verbs.RNRTimer) {
 	r := &q.req
 	switch {
-	case r.next == r.unacked: // A copy of a NAK that has been acted on.
+	case r.notReady && r.next == r.unacked: // A copy, since nothing has been sent again.
 		return
 	case r.rnrRetries == 0:
 		q.Fail(verbs.RNRRetryExceeded, fmt.Errorf("%w: the peer had no receive posted in %d tries",
@@ -88,7 +88,7 @@ func (q *QP) waitForReceiver(now mono.Time, timer verbs.RNRTimer) {
 		r.rnrRetries--
 	}
 	q.goBack()
-	r.retries, r.cautious, r.probeGap = q.attr.Retry, true, 0
+	r.retries, r.cautious, r.notReady, r.probeGap = q.attr.Retry, true, true, 0
 	r.timeoutAt, r.resumeAt = mono.Never, now.Add(timer.Duration())
 }
 

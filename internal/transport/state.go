@@ -144,6 +144,9 @@ func (q *QP) Modify(a *verbs.QPAttr, mask verbs.QPMask) error {
 	if mask&(verbs.MaskRetry|verbs.MaskRNRRetry) != 0 {
 		q.restoreRetries()
 	}
+	if next.Timeout == 0 {
+		q.req.timeoutAt = mono.Never
+	}
 	return nil
 }
 

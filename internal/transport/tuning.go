@@ -12,10 +12,11 @@ type Tuning struct {
 	PacketSize int
 	// Window limits what is in flight. By default only the PSN space does.
 	Window *Window
-	// AckInterval is the most packets between requests for an ACK. The default is 64.
+	// AckInterval is the most packets between requests for an ACK. The default is 64. Under a
+	// Window, the last packet of every run asks for one.
 	AckInterval int
 	// ReadChunk is the most packets that one read request asks for; a longer read is split. The
-	// default is 65,536.
+	// default is 65,536, and the most is 2^21.
 	ReadChunk int
 	// Probe is the least silence after which the requester asks what has arrived, ahead of the
 	// timeout. By default it does not.
@@ -32,6 +33,7 @@ func (q *QP) Tune(t Tuning) {
 	if t.ReadChunk == 0 {
 		t.ReadChunk = 1 << 16
 	}
+	t.ReadChunk = min(t.ReadChunk, maxInFlight)
 	if q.tuning, q.mtu = t, int(q.attr.MTU); t.PacketSize != 0 {
 		q.mtu = t.PacketSize
 	}
