@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft/internal/units"
+	"github.com/weft/weft/rdma"
+	"github.com/weft/weft/verbs"
+)
+
+// sizeFlag is a count of bytes.
+type sizeFlag int
+
+func (s *sizeFlag) Type() string { return "size" }
+
+func (s *sizeFlag) String() string {
+	if *s == 0 {
+		return "0"
+	}
+	return units.FormatSize(int(*s))
+}
+
+func (s *sizeFlag) Set(text string) error {
+	n, err := units.ParseSize(text)
+	*s = sizeFlag(n)
+	return err
+}
+
+// faultsFlag is a list of faults.
+type faultsFlag struct {
+	verbs.Faults
+	text string
+}
+
+func (f *faultsFlag) Type() string   { return "spec" }
+func (f *faultsFlag) String() string { return f.text }
+
+func (f *faultsFlag) Set(text string) (err error) {
+	f.text = text
+	f.Faults, err = verbs.ParseFaults(text)
+	return err
+}
+
+// wireFlags are the flags of every command that opens a device.
+type wireFlags struct {
+	faults       faultsFlag
+	pcap         string
+	socketBuffer sizeFlag
+}
+
+func (w *wireFlags) add(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.Var(&w.faults, "faults", "roce: damage the packets sent, as in loss=1%,reorder=1%,duplicate=1%,corrupt=0.1%,delay=1ms,seed=7")
+	flags.StringVar(&w.pcap, "pcap", "", "roce: write the packets sent and received to a `file`, for Wireshark")
+	flags.Var(&w.socketBuffer, "socket-buffer", "roce: the receive buffer that every host allows (net.core.rmem_max), which bounds the data in flight")
+}
+
+// with runs f with the device options that the flags give. The capture is complete once f has
+// closed its devices and returned.
+func (w *wireFlags) with(f func(*rdma.Options) error) error {
+	opts := &rdma.Options{Faults: w.faults.Faults, SocketBuffer: int(w.socketBuffer)}
+	if w.pcap == "" {
+		return f(opts)
+	}
+	file := &captureFile{name: w.pcap}
+	opts.Capture = file
+	return errors.Join(f(opts), file.Close())
+}
+
+// captureFile is created by its first write, so a command that never opens a device leaves an
+// earlier capture of that name alone.
+type captureFile struct {
+	name     string
+	file     *os.File
+	buffered *bufio.Writer
+}
+
+func (c *captureFile) Write(p []byte) (n int, err error) {
+	if c.file == nil {
+		if c.file, err = os.Create(c.name); err != nil {
+			return 0, usageError(fmt.Sprint("--pcap: ", err))
+		}
+		c.buffered = bufio.NewWriterSize(c.file, 1<<20)
+	}
+	return c.buffered.Write(p)
+}
+
+func (c *captureFile) Close() error {
+	if c.file == nil {
+		return nil
+	}
+	return errors.Join(c.buffered.Flush(), c.file.Close())
+}

@@ -1,0 +1,173 @@
+package perf
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/weft/weft/rdma"
+	"github.com/weft/weft/verbs"
+)
+
+const (
+	// batchesInFlight is how many batches a stream keeps posted on each queue pair, and
+	// batchesReceivable how many its receiver keeps room for.
+	batchesInFlight   = 4
+	batchesReceivable = 16
+	// inlineUpTo is the longest message that a ping-pong sends inline.
+	inlineUpTo = 64
+	page       = 4096
+)
+
+// rdmaEnd is the objects of one end of a phase.
+type rdmaEnd struct {
+	phase
+	client bool
+	dev    *rdma.Device
+	pd     *rdma.PD
+	cq     *rdma.CQ
+	qps    []*rdma.QP
+	conns  []*rdma.Conn
+	made   []io.Closer
+
+	// The region has two areas, each of which ends on a page boundary. Out is the source of what
+	// this end supplies, and in is where it receives. An end that does not need one has it empty.
+	mr      *rdma.MR
+	out, in area
+	remote  verbs.Remote // The peer's area that this end writes or reads.
+
+	done [256]verbs.Completion
+}
+
+type area struct{ offset, size int }
+
+func (a area) end() int { return a.offset + a.size }
+
+// after returns an area of size bytes that follows a.
+func (a area) after(size int) area {
+	return area{(a.end()+size+page-1)/page*page - size, size}
+}
+
+func (e *rdmaEnd) bytes(a area) []byte { return e.mr.Bytes()[a.offset:a.end()] }
+
+// twoWay reports whether both ends send.
+func (p phase) twoWay() bool { return p.PingPong && (p.Op == Write || p.Op == Send) }
+
+func newRDMAEnd(p phase, dev *rdma.Device, client bool) (e *rdmaEnd, err error) {
+	if p.PingPong {
+		p.QPs, p.Batch = 1, 1
+	}
+	e = &rdmaEnd{phase: p, client: client, dev: dev}
+	size, supplies := p.Size*p.batch(), client == (p.Op == Write || p.Op == Send)
+	if supplies || p.twoWay() {
+		e.out = area{}.after(size)
+	}
+	if !supplies || p.twoWay() {
+		e.in = e.out.after(size)
+	}
+	if err = e.create(max(e.out.end(), e.in.end())); err != nil {
+		return nil, errors.Join(err, e.close())
+	}
+	return e, nil
+}
+
+func (e *rdmaEnd) create(size int) (err error) {
+	var memory []byte
+	if e.Memory == Heap {
+		memory = make([]byte, size)
+	} else {
+		buffer, err := rdma.Alloc(size)
+		if err != nil {
+			return err
+		}
+		memory, e.made = buffer.Bytes(), append(e.made, buffer)
+	}
+	if e.pd, err = e.dev.AllocPD(); err != nil {
+		return err
+	}
+	e.made = append(e.made, e.pd)
+	if e.mr, err = e.pd.Register(memory, verbs.RemoteAll); err != nil {
+		return err
+	}
+	e.made = append(e.made, e.mr)
+	depth := batchesReceivable * e.batch()
+	if e.cq, err = e.dev.CreateCQ(min(2*depth*e.QPs, e.dev.Attr().MaxCQE)); err != nil {
+		return err
+	}
+	e.made = append(e.made, e.cq)
+	for range e.QPs {
+		qp, err := e.pd.CreateQP(rdma.QPOptions{SendCQ: e.cq, Cap: verbs.QPCap{MaxSendWR: depth, MaxRecvWR: depth, MaxInline: inlineUpTo}})
+		if err != nil {
+			return err
+		}
+		e.qps, e.made = append(e.qps, qp), append(e.made, qp)
+	}
+	return nil
+}
+
+// connect joins each queue pair in turn, with Dial or Accept.
+func (e *rdmaEnd) connect(join func(*rdma.ConnOptions) (*rdma.Conn, error)) error {
+	for _, qp := range e.qps {
+		conn, err := join(&rdma.ConnOptions{QP: qp, MTU: e.MTU})
+		if err != nil {
+			return err
+		}
+		e.conns, e.made = append(e.conns, conn), append(e.made, conn)
+	}
+	return nil
+}
+
+// offer returns the area that the peer writes or reads.
+func (e *rdmaEnd) offer() verbs.Remote {
+	if e.Op == Read || e.Op == Atomic {
+		return e.mr.Remote().At(e.out.offset)
+	}
+	return e.mr.Remote().At(e.in.offset)
+}
+
+// workload returns the part that the end plays, once it is connected.
+func (e *rdmaEnd) workload() (workload, error) {
+	if e.twoWay() {
+		return newPingPong(e)
+	}
+	return newStream(e)
+}
+
+// guard returns a context that ends with the connection, since a wait on memory would not.
+func (e *rdmaEnd) guard(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		select {
+		case <-e.conns[0].Done():
+			cancel(e.conns[0].Err())
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
+// wait returns the next completions, of which there are at most limit, if all are successes.
+func (e *rdmaEnd) wait(ctx context.Context, limit int) ([]verbs.Completion, error) {
+	n, err := e.cq.Wait(ctx, e.done[:min(limit, len(e.done))])
+	for i := range n {
+		if c := &e.done[i]; c.Status != verbs.Success {
+			return nil, cmp.Or(e.qps[c.ID].Err(), c.Err())
+		} else if int(c.Length) != e.Size {
+			return nil, fmt.Errorf("a %v moved %d bytes, not %d", c.Op, c.Length, e.Size)
+		}
+	}
+	return e.done[:n], err
+}
+
+func (e *rdmaEnd) counters() verbs.Counters { return e.dev.Counters() }
+
+func (e *rdmaEnd) close() error {
+	var errs []error
+	for _, made := range slices.Backward(e.made) {
+		errs = append(errs, made.Close())
+	}
+	return errors.Join(errs...)
+}
