@@ -33,6 +33,7 @@ type requester struct {
 	timeoutAt           mono.Time
 	probeAt             mono.Time
 	resumeAt            mono.Time // The end of an RNR wait.
+	notReadyAt          mono.Time // When the first RNR NAK of the oldest unacknowledged packet came.
 
 	recovering bool // It has gone back, and seen no progress since: signs of the same loss are ignored.
 	cautious   bool // The peer was silent or not ready, so one packet goes at a time until it moves.

@@ -87,9 +87,16 @@ func (q *QP) waitForReceiver(now mono.Time, timer verbs.RNRTimer) {
 	case r.rnrRetries != verbs.RNRRetryForever:
 		r.rnrRetries--
 	}
+	if !r.notReady {
+		r.notReadyAt = now
+	}
+	wait := timer.Duration()
+	if r.rnrRetries == verbs.RNRRetryForever {
+		wait = max(wait, min(now.Sub(r.notReadyAt)/8, q.tuning.RNRBackoff))
+	}
 	q.goBack()
 	r.retries, r.cautious, r.notReady, r.probeGap = q.attr.Retry, true, true, 0
-	r.timeoutAt, r.resumeAt = mono.Never, now.Add(timer.Duration())
+	r.timeoutAt, r.resumeAt = mono.Never, now.Add(wait)
 }
 
 func (q *QP) handleRequesterTimers(now mono.Time) {

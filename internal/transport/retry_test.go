@@ -112,6 +112,24 @@ func TestRNRTimerIsHonouredAfterGoingBack(t *testing.T) {
 	p.expectAfter(rnrWait, "Send Only 1, 8!")
 }
 
+func TestLongRNRWaitBacksOff(t *testing.T) {
+	p := newPeer(t, func(s *settings) { s.RNRBackoff = 3 * rnrWait })
+	p.post(1, verbs.OpSend, 8)
+	p.expect("Send Only 0, 8!")
+	for _, step := range []struct{ late, wait time.Duration }{
+		{0, rnrWait}, {15 * rnrWait, 2 * rnrWait}, {30 * rnrWait, 3 * rnrWait},
+	} {
+		p.wait(step.late)
+		p.send(nak(ib.RNRNAK(14), 0))
+		p.expectAfter(step.wait, "Send Only 0, 8!")
+	}
+	p.post(2, verbs.OpSend, 8)
+	p.send(ack(0))
+	p.expect("Send Only 1, 8!")
+	p.send(nak(ib.RNRNAK(14), 1))
+	p.expectAfter(rnrWait, "Send Only 1, 8!")
+}
+
 func TestRNRRetryCounts(t *testing.T) {
 	for count := range 8 {
 		p := newPeer(t, func(s *settings) { s.RNRRetry = count })

@@ -21,6 +21,9 @@ type Tuning struct {
 	// Probe is the least silence after which the requester asks what has arrived, ahead of the
 	// timeout. By default it does not.
 	Probe time.Duration
+	// RNRBackoff lets a requester that retries for ever wait longer than an RNR NAK asks: an eighth
+	// of the time that it has waited already, up to this. A long wait then costs little.
+	RNRBackoff time.Duration
 	// Shortcut reaches the peer's memory without packets, where the link can.
 	Shortcut Shortcut
 }

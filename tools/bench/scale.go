@@ -1,0 +1,105 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/weft/weft/rdma"
+	"github.com/weft/weft/verbs"
+)
+
+const (
+	connections  = 10_000
+	idleFor      = 5 * time.Second
+	maxMegabytes = 200
+	maxIdle      = 1 // Per cent of a core.
+)
+
+// printScaleTable measures each device in a process of its own, so that its peak memory is its own too.
+func printScaleTable() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	fmt.Println("\n| Device | Peak memory of 10,000 connections, both ends | Target | | Their idle load | Target | |")
+	fmt.Println("| --- | --- | --- | --- | --- | --- | --- |")
+	for _, device := range []string{"shm", "roce"} {
+		out, err := output(self, "-scale", device)
+		if err != nil {
+			return err
+		}
+		var megabytes, idle float64
+		if _, err = fmt.Sscan(string(out), &megabytes, &idle); err != nil {
+			return err
+		}
+		fmt.Printf("| %s | %.0f MB | under %d MB | %s | %.2f%% of a core | under %d%% | %s |\n", device,
+			megabytes, maxMegabytes, verdict(true, megabytes < maxMegabytes), idle, maxIdle, verdict(true, idle < maxIdle))
+	}
+	return nil
+}
+
+func printScale(device string) error {
+	ctx := context.Background()
+	server, err := rdma.Open(device, nil)
+	if err != nil {
+		return err
+	}
+	client, err := rdma.Open(device, nil)
+	if err != nil {
+		return err
+	}
+	if err = connectAll(ctx, server, client); err != nil {
+		return err
+	}
+	time.Sleep(time.Second) // For the collector to finish.
+	var before, after syscall.Rusage
+	err = syscall.Getrusage(syscall.RUSAGE_SELF, &before)
+	time.Sleep(idleFor)
+	err = errors.Join(err, syscall.Getrusage(syscall.RUSAGE_SELF, &after))
+	busy := after.Utime.Nano() + after.Stime.Nano() - before.Utime.Nano() - before.Stime.Nano()
+	fmt.Println(float64(after.Maxrss)*1024/1e6, 100*float64(busy)/float64(idleFor))
+	return errors.Join(err, client.Close(), server.Close())
+}
+
+// connectAll dials the connections, and writes a checked byte over each.
+func connectAll(ctx context.Context, server, client *rdma.Device) error {
+	listener, err := server.Listen(":0", nil)
+	if err != nil {
+		return err
+	}
+	pd, err := client.AllocPD()
+	if err != nil {
+		return err
+	}
+	source, sourceErr := pd.Register([]byte{1}, 0)
+	target, err := listener.PD().Register(make([]byte, connections), verbs.RemoteWrite)
+	if err = errors.Join(sourceErr, err); err != nil {
+		return err
+	}
+	accepted := make(chan error, 1)
+	go func() {
+		var err error
+		for i := 0; i < connections && err == nil; i++ {
+			_, err = listener.Accept(ctx, nil)
+		}
+		accepted <- err
+	}()
+	for i := range connections {
+		conn, err := client.Dial(ctx, listener.Addr().String(), &rdma.ConnOptions{PD: pd})
+		if err != nil {
+			return err
+		}
+		if err = conn.Write(ctx, source.SGE(0, 1), target.Remote().At(i)); err != nil {
+			return err
+		}
+	}
+	if err = <-accepted; err == nil && bytes.Count(target.Bytes(), []byte{1}) != connections {
+		err = errors.New("not every connection's write arrived")
+	}
+	return err
+}
