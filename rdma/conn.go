@@ -9,22 +9,23 @@ import (
 	"sync"
 
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/verbs"
 )
 
 // Conn is a connected RC queue pair.
 //
 // Its operations each post one request and wait for it. One Recv and one of the others run at a
 // time, and further calls wait their turn. A request cannot be taken back, so if its context ends
-// first, the connection is broken to get the memory back. Operations discard other completions
-// that they find in the queue pair's completion queues. For batches, or a wait that can time out
-// and go on, use the QP instead.
+// first, the connection is broken to get the memory back. Conns may share completion queues, but
+// their operations discard any completion there that is not a Conn's own. For batches, or a wait
+// that can time out and go on, use the QP instead.
 type Conn struct {
 	conn  *device.Conn
 	qp    *QP
 	scope *scope
 
-	sendTurn, recvTurn chan struct{} // Each holds a token while an operation runs.
-	result             *MR           // Where atomics land. It is guarded by sendTurn.
+	send, recv lane
+	result     *MR // Where atomics land. The send lane's turn guards it.
 
 	mu     sync.Mutex
 	owned  []io.Closer // In the order made.
@@ -34,23 +35,31 @@ type Conn struct {
 // newConn makes all of a Conn but the connection. It takes over the caller's hold on s, and
 // returns a Conn that can be released even if it fails.
 func newConn(s *scope, o *ConnOptions) (c *Conn, err error) {
-	c = &Conn{scope: s, qp: o.QP, sendTurn: make(chan struct{}, 1), recvTurn: make(chan struct{}, 1)}
-	if c.qp != nil {
-		return c, nil
+	if c = (&Conn{scope: s, qp: o.QP}); c.qp == nil {
+		if err = c.makeQP(cmp.Or(o.PD, s.pd), o.Cap); err != nil {
+			return c, err
+		}
 	}
-	pd, opts := cmp.Or(o.PD, s.pd), QPOptions{Cap: withDefaults(o.Cap)}
+	c.send.open(c.qp.sendCQ, laneKey{c.qp.Number(), sendID})
+	c.recv.open(c.qp.recvCQ, laneKey{c.qp.Number(), recvID})
+	c.owned = append(c.owned, &c.send, &c.recv)
+	return c, nil
+}
+
+func (c *Conn) makeQP(pd *PD, size verbs.QPCap) (err error) {
+	opts := QPOptions{Cap: withDefaults(size)}
 	if opts.SendCQ, err = pd.dev.CreateCQ(opts.Cap.MaxSendWR); err != nil {
-		return c, err
+		return err
 	}
 	c.own(opts.SendCQ)
 	if opts.RecvCQ, err = pd.dev.CreateCQ(opts.Cap.MaxRecvWR); err != nil {
-		return c, err
+		return err
 	}
 	c.own(opts.RecvCQ)
 	if c.qp, err = pd.CreateQP(opts); err == nil {
 		c.own(c.qp)
 	}
-	return c, err
+	return err
 }
 
 // own has Close close what the Conn has made.

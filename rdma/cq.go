@@ -11,7 +11,10 @@ import (
 //
 // A completion that finds the queue full is lost. The device then reports verbs.EventCQOverrun
 // and fails the queue pairs that use the queue, which gives what it holds and then verbs.ErrCQOverrun.
-type CQ struct{ cq *device.CQ }
+type CQ struct {
+	cq    *device.CQ
+	lanes laneSet
+}
 
 // CreateCQ makes a queue that holds depth completions.
 func (d *Device) CreateCQ(depth int) (*CQ, error) {
@@ -19,7 +22,7 @@ func (d *Device) CreateCQ(depth int) (*CQ, error) {
 	if err != nil {
 		return nil, wrap("create completion queue", err)
 	}
-	return &CQ{cq}, nil
+	return &CQ{cq: cq}, nil
 }
 
 // ID returns the number by which events name the queue.

@@ -80,7 +80,7 @@ func (m *MR) LoadUint64(offset int) (uint64, error) { return m.mr.Load(offset) }
 
 // WaitUint64 waits until a peer has made the word at offset differ from old, and returns it as
 // LoadUint64 does. It drives the device for a moment, and then sleeps. It does not notice a peer
-// that has gone: end ctx for that.
+// that has gone: end ctx for that. Closing the region ends it with verbs.ErrClosed.
 func (m *MR) WaitUint64(ctx context.Context, offset int, old uint64) (uint64, error) {
 	return m.mr.Wait(ctx, offset, old)
 }

@@ -5,13 +5,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 
+	"github.com/weft/weft/internal/device"
 	"github.com/weft/weft/verbs"
 )
-
-// operationID marks the completions of a Conn's own requests.
-const operationID = math.MaxUint64
 
 // Write copies local to the peer's memory at remote. When it returns nil, the data is there.
 func (c *Conn) Write(ctx context.Context, local verbs.SGE, remote verbs.Remote) error {
@@ -31,14 +28,14 @@ func (c *Conn) Send(ctx context.Context, local verbs.SGE) error {
 // Recv receives one message into local, and returns its length. The local region needs
 // verbs.LocalWrite. A message that does not fit breaks the connection.
 func (c *Conn) Recv(ctx context.Context, local verbs.SGE) (int, error) {
-	if err := takeTurn(ctx, c.recvTurn); err != nil {
+	if err := c.recv.takeTurn(ctx); err != nil {
 		return 0, wrap("receive", err)
 	}
-	defer endTurn(c.recvTurn)
-	if _, err := c.qp.PostRecv(verbs.RecvWR{ID: operationID, SGL: []verbs.SGE{local}}); err != nil {
+	defer c.recv.endTurn()
+	if _, err := c.qp.PostRecv(verbs.RecvWR{ID: recvID, SGL: []verbs.SGE{local}}); err != nil {
 		return 0, wrap("receive", err)
 	}
-	n, err := c.await(ctx, c.qp.recvCQ)
+	n, err := c.await(ctx, &c.recv)
 	return n, wrap("receive", err)
 }
 
@@ -53,39 +50,20 @@ func (c *Conn) CompareSwap(ctx context.Context, remote verbs.Remote, compare, sw
 	return c.atomic(ctx, verbs.SendWR{Op: verbs.OpCompareSwap, Remote: remote, Compare: compare, Swap: swap})
 }
 
-func takeTurn(ctx context.Context, turn chan struct{}) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	select {
-	case turn <- struct{}{}:
-		return nil
-	default:
-	}
-	select {
-	case turn <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func endTurn(turn chan struct{}) { <-turn }
-
 func (c *Conn) perform(ctx context.Context, wr verbs.SendWR, local verbs.SGE) error {
-	err := takeTurn(ctx, c.sendTurn)
+	err := c.send.takeTurn(ctx)
 	if err == nil {
-		defer endTurn(c.sendTurn)
+		defer c.send.endTurn()
 		err = c.post(ctx, wr, local)
 	}
 	return wrap(wr.Op.String(), err)
 }
 
 func (c *Conn) atomic(ctx context.Context, wr verbs.SendWR) (uint64, error) {
-	if err := takeTurn(ctx, c.sendTurn); err != nil {
+	if err := c.send.takeTurn(ctx); err != nil {
 		return 0, wrap(wr.Op.String(), err)
 	}
-	defer endTurn(c.sendTurn)
+	defer c.send.endTurn()
 	if c.result == nil {
 		result, err := c.PD().Register(make([]byte, 8), verbs.LocalWrite)
 		if err != nil {
@@ -101,28 +79,36 @@ func (c *Conn) atomic(ctx context.Context, wr verbs.SendWR) (uint64, error) {
 }
 
 func (c *Conn) post(ctx context.Context, wr verbs.SendWR, local verbs.SGE) error {
-	wr.ID, wr.Flags, wr.SGL = operationID, verbs.Signaled, []verbs.SGE{local}
+	wr.ID, wr.Flags, wr.SGL = sendID, verbs.Signaled, []verbs.SGE{local}
 	if _, err := c.qp.PostSend(wr); err != nil {
 		return err
 	}
-	_, err := c.await(ctx, c.qp.sendCQ)
+	_, err := c.await(ctx, &c.send)
 	return err
 }
 
-// await waits for the Conn's own request, and returns its length.
-func (c *Conn) await(ctx context.Context, cq *CQ) (int, error) {
+// await waits for a lane's request, and returns its length.
+func (c *Conn) await(ctx context.Context, l *lane) (int, error) {
 	var done [1]verbs.Completion
 	var gaveUp error
-	for done[0].ID != operationID {
-		_, err := cq.Wait(ctx, done[:])
-		switch {
-		case err == nil:
-		case gaveUp == nil && ctx.Err() != nil:
-			// The flush ends the request, unless it has just completed.
-			gaveUp, ctx = errors.Join(context.Cause(ctx), c.conn.Close()), context.WithoutCancel(ctx)
-		default:
-			return 0, err
+	switch err := l.cq.cq.Await(ctx, c.Done(), l.wake, func() (bool, error) { return l.collect(&done) }); {
+	case err == nil:
+	case errors.Is(err, device.ErrStopped):
+		if state := c.qp.Attr().State; state != verbs.StateError && state != verbs.StateReset {
+			_ = c.conn.Close() // Another goroutine is in Close. This waits for its flush.
 		}
+		// A queue pair that is reset or closed ends its requests with no completion.
+		if found, _ := l.collect(&done); !found {
+			return 0, c.Err()
+		}
+	case ctx.Err() != nil:
+		// The flush ends the request, unless it has just completed.
+		gaveUp = errors.Join(context.Cause(ctx), c.conn.Close())
+		if found, _ := l.collect(&done); !found {
+			return 0, gaveUp
+		}
+	default:
+		return 0, err
 	}
 	status := done[0].Status
 	if status == verbs.Success {

@@ -2,6 +2,7 @@ package device
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync/atomic"
@@ -46,23 +47,37 @@ func (c *CQ) Arm(solicitedOnly bool) <-chan struct{} {
 }
 
 // Wait is Poll that waits for at least one completion.
-func (c *CQ) Wait(ctx context.Context, out []verbs.Completion) (int, error) {
+func (c *CQ) Wait(ctx context.Context, out []verbs.Completion) (n int, err error) {
 	if len(out) == 0 {
 		return 0, fmt.Errorf("%w: there is no room for a completion", verbs.ErrInvalid)
 	}
-	for s := (spinner{dev: c.dev}); ; {
-		if n, err := c.Poll(out); n > 0 || err != nil {
+	err = c.Await(ctx, nil, nil, func() (bool, error) {
+		n, err = c.Poll(out)
+		return n > 0, err
+	})
+	return n, err
+}
+
+// ErrStopped is what Await returns once its stop channel is closed.
+var ErrStopped = errors.New("the wait was stopped")
+
+// Await calls poll until that reports true or an error. Poll must leave the queue empty when it
+// reports false. After a moment Await sleeps between calls, until a completion comes or wake has
+// a token. Either channel may be nil.
+func (c *CQ) Await(ctx context.Context, stop, wake <-chan struct{}, poll func() (bool, error)) error {
+	for s := (spinner{dev: c.dev, stopped: stop}); ; {
+		if done, err := poll(); done || err != nil {
 			s.stop()
-			return n, err
+			return err
 		}
 		if !s.again(ctx) {
-			return c.sleep(ctx, out)
+			return c.sleep(ctx, stop, wake, poll)
 		}
 	}
 }
 
-// sleep is Wait without the spinning.
-func (c *CQ) sleep(ctx context.Context, out []verbs.Completion) (int, error) {
+// sleep is Await without the spinning.
+func (c *CQ) sleep(ctx context.Context, stop, wake <-chan struct{}, poll func() (bool, error)) error {
 	c.sleepers.Add(1)
 	defer func() {
 		// One notification can stand for many completions, and leaves the queue disarmed.
@@ -72,16 +87,19 @@ func (c *CQ) sleep(ctx context.Context, out []verbs.Completion) (int, error) {
 	}()
 	for {
 		c.CQ.Arm(false)
-		if n, err := c.Poll(out); n > 0 || err != nil {
-			return n, err
+		if done, err := poll(); done || err != nil {
+			return err
 		}
 		c.dev.Rest()
 		select {
 		case <-c.ready:
+		case <-wake:
+		case <-stop:
+			return ErrStopped
 		case <-c.closing:
-			return 0, verbs.ErrClosed
+			return verbs.ErrClosed
 		case <-ctx.Done():
-			return 0, context.Cause(ctx)
+			return context.Cause(ctx)
 		}
 	}
 }

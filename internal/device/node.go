@@ -34,9 +34,11 @@ type node struct {
 	users map[*node]struct{}
 }
 
-func (n *node) isClosing() bool {
+func (n *node) isClosing() bool { return isClosed(n.closing) }
+
+func isClosed(c <-chan struct{}) bool {
 	select {
-	case <-n.closing:
+	case <-c:
 		return true
 	default:
 		return false

@@ -3,6 +3,7 @@ package device
 import (
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/weft/weft/internal/mapped"
 	"github.com/weft/weft/internal/provider"
@@ -37,6 +38,20 @@ type MR struct {
 	dev        *Device
 	Bytes      []byte
 	LKey, RKey verbs.Key
+
+	mr      provider.MR
+	waiters sync.RWMutex // Each Wait holds it for reading.
+}
+
+// mrCloser is what the node closes.
+type mrCloser struct{ *MR }
+
+// Close first lets the waiters leave, since the program may unmap their word once it returns.
+func (m mrCloser) Close() error {
+	m.waiters.Lock()
+	mr := m.mr
+	m.waiters.Unlock()
+	return mr.Close()
 }
 
 // Register registers b.
@@ -51,12 +66,11 @@ func (p *PD) Register(b []byte, access verbs.Access) (*MR, error) {
 		return nil, err
 	}
 	m := &MR{dev: p.dev, Bytes: b}
-	return m, m.open(p.tree, "memory region", func() (io.Closer, error) {
-		mr, err := p.pd.Register(b, access)
-		if err == nil {
-			m.LKey, m.RKey = mr.Keys()
+	return m, m.open(p.tree, "memory region", func() (_ io.Closer, err error) {
+		if m.mr, err = p.pd.Register(b, access); err == nil {
+			m.LKey, m.RKey = m.mr.Keys()
 		}
-		return mr, err
+		return mrCloser{m}, err
 	}, &p.node)
 }
 

@@ -16,6 +16,7 @@ const (
 // is busy, since the device's own goroutine would have to poll in its place.
 type spinner struct {
 	dev     *Device
+	stopped <-chan struct{} // Closed when the wait has lost its point. It may be nil.
 	polls   int
 	start   time.Time
 	driving bool
@@ -29,7 +30,7 @@ func (s *spinner) again(ctx context.Context) bool {
 
 func (s *spinner) check(ctx context.Context) bool {
 	switch {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil || isClosed(s.stopped):
 	case s.polls == pollsPerCheck:
 		s.start = time.Now()
 		return true

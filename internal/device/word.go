@@ -50,7 +50,12 @@ func (m *MR) Wait(ctx context.Context, offset int, old uint64) (uint64, error) {
 	if err != nil {
 		return old, err
 	}
-	for s := (spinner{dev: m.dev}); ; {
+	m.waiters.RLock()
+	defer m.waiters.RUnlock()
+	if m.isClosing() {
+		return old, verbs.ErrClosed
+	}
+	for s := (spinner{dev: m.dev, stopped: m.closing}); ; {
 		for range looksPerPoll {
 			if value := m.load(word); value != old {
 				s.stop()

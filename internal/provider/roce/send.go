@@ -91,18 +91,34 @@ func (l *link) Flush() {
 	errno := l.sendBatch(o, packets, size)
 	if count > 1 && (errno == unix.EIO || errno == unix.EINVAL) {
 		// The interface cannot segment. Alone, each packet has ID 0.
-		for len(packets) > 0 {
+		for id := uint16(0); len(packets) > 0; id++ {
 			packet := packets[:min(size, len(packets))]
 			packets = packets[len(packet):]
-			o.flow.Seal(packet, 0)
+			reseal(&o.flow, packet, id)
 			if l.sendBatch(o, packet, size) == 0 {
-				l.segmenting = false
+				l.stopSegmenting()
 				count--
 			}
 		}
 	}
 	if errno != 0 {
 		l.dev.Count().SendDrops += uint64(count)
+	}
+}
+
+// reseal fits the ICRC of a packet that was to have the given ID to ID 0. An ICRC that was wrong
+// stays wrong, or a bit flipped on purpose would be delivered as data.
+func reseal(flow *wire.Flow, packet []byte, id uint16) {
+	body, icrc := packet[:len(packet)-wire.ICRCSize], packet[len(packet)-wire.ICRCSize:]
+	change := flow.Begin(body, len(packet), id) ^ flow.Begin(body, len(packet), 0)
+	binary.LittleEndian.PutUint32(icrc, binary.LittleEndian.Uint32(icrc)^change)
+}
+
+// stopSegmenting sends packets singly from now on. Each then takes more of its receiver's buffer.
+func (l *link) stopSegmenting() {
+	l.segmenting = false
+	for _, p := range l.paths {
+		p.window.Cost = looseCost
 	}
 }
 

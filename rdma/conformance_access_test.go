@@ -1,0 +1,169 @@
+//go:build linux
+
+package rdma_test
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weft/weft/rdma"
+	"github.com/weft/weft/verbs"
+)
+
+var oneSided = []struct {
+	op    verbs.Opcode
+	right verbs.Access
+}{
+	{verbs.OpWrite, verbs.RemoteWrite}, {verbs.OpRead, verbs.RemoteRead},
+	{verbs.OpFetchAdd, verbs.RemoteAtomic}, {verbs.OpCompareSwap, verbs.RemoteAtomic},
+}
+
+// guarded is a region with unregistered memory on each side, and the queue pair that serves it.
+type guarded struct {
+	*rdma.MR
+	server *end
+	right  verbs.Access // What the operation under test needs.
+	length int          // Of that operation.
+}
+
+var violations = []struct {
+	name, cause string
+	// commit returns what the operation then aims at.
+	commit func(*testing.T, *guarded) verbs.Remote
+}{
+	{"wrong key", "no region has key", func(_ *testing.T, r *guarded) verbs.Remote {
+		remote := r.Remote()
+		remote.RKey ^= 1
+		return remote
+	}},
+	{"before the start", "outside", func(_ *testing.T, r *guarded) verbs.Remote { return r.Remote().At(-8) }},
+	{"past the end", "outside", func(_ *testing.T, r *guarded) verbs.Remote { return r.Remote().At(len(r.Bytes()) - r.length + 8) }},
+	{"address that wraps", "outside", func(_ *testing.T, r *guarded) verbs.Remote {
+		return verbs.Remote{Addr: math.MaxUint64 - 7, RKey: r.Remote().RKey}
+	}},
+	{"other domain", "another protection domain", func(_ *testing.T, r *guarded) verbs.Remote {
+		return sure(sure(r.server.host.AllocPD()).Register(r.Bytes(), everything)).Remote()
+	}},
+	{"region without the right", "lacks the right", func(_ *testing.T, r *guarded) verbs.Remote {
+		return sure(r.server.PD().Register(r.Bytes(), everything&^r.right)).Remote()
+	}},
+	{"queue pair without the right", "lacks the right", func(t *testing.T, r *guarded) verbs.Remote {
+		ok(t, r.server.Modify(verbs.QPAttr{Access: verbs.RemoteAll &^ r.right}, verbs.MaskAccess))
+		return r.Remote()
+	}},
+	{"closed region", "no region has key", func(t *testing.T, r *guarded) verbs.Remote {
+		ok(t, r.Close())
+		return r.Remote()
+	}},
+}
+
+func TestAViolationFailsAndTouchesNothing(t *testing.T) {
+	onTargets(t, lossless, func(t *testing.T, g target) {
+		const n, margin = 40_000, 64
+		ha, hb := g.hosts(t)
+		local, memory := ha.region(n), hb.memory(n+2*margin)
+		wantLocal, wantRemote := slices.Clone(scramble(local.Bytes(), 1)), slices.Clone(scramble(memory, 2))
+		for _, v := range violations {
+			for _, o := range oneSided {
+				what := fmt.Sprintf("%v, %s", o.op, v.name)
+				a, b := link(ha, hb)
+				r := &guarded{sure(hb.pd.Register(memory[margin:][:n], everything)), b, o.right, n}
+				if o.right == verbs.RemoteAtomic {
+					r.length = 8
+				}
+				a.warm(g, r.Remote())
+				a.post(verbs.SendWR{
+					ID: 1, Op: o.op, SGL: list(local.SGE(0, r.length)), Remote: v.commit(t, r),
+					Add: 1, Compare: binary.NativeEndian.Uint64(r.Bytes()),
+				}, verbs.SendWR{ID: 2, Op: verbs.OpWrite, Inline: []byte("too late"), Remote: r.Remote()})
+				equal(t, what, a.sent(verbs.RemoteAccessError).ID, 1)
+				equal(t, what, a.sent(verbs.Flushed).ID, 2)
+				if e := hb.expectEvent(verbs.EventQPAccessError); e.QPN != b.Number() || !strings.Contains(e.Cause.Error(), v.cause) {
+					t.Fatalf("%s: got event %+v, want one about %q", what, e, v.cause)
+				}
+				equal(t, what, [2]verbs.QPState{a.Attr().State, b.Attr().State}, [2]verbs.QPState{verbs.StateError, verbs.StateError})
+				sameBytes(t, what, memory, wantRemote)
+				sameBytes(t, what, local.Bytes(), wantLocal)
+			}
+		}
+	})
+}
+
+func TestAGrantCarriesOnlyTheRegionsRightsAndDomain(t *testing.T) {
+	g := named("shm-mapped")
+	ha, hb := g.hosts(t)
+	write := func(to *rdma.MR) verbs.SendWR {
+		return verbs.SendWR{Op: verbs.OpWrite, Inline: []byte{1}, Remote: to.Remote()}
+	}
+	readOnly, open := sure(hb.pd.Register(hb.memory(8), verbs.RemoteRead)), hb.region(8)
+	a, _ := link(ha, hb)
+	a.warm(g, readOnly.Remote())
+	a.warm(g, open.Remote())
+	a.do(write(readOnly), verbs.RemoteAccessError)
+
+	hb.pd = sure(hb.AllocPD())
+	a, _ = link(ha, hb)
+	a.warm(g, hb.region(8).Remote())
+	a.do(write(open), verbs.RemoteAccessError)
+	equal(t, "bytes written", readOnly.Bytes()[0]|open.Bytes()[0], 0)
+}
+
+func TestLocalErrorsEndTheRequestAtFault(t *testing.T) {
+	onTargets(t, lossless, func(t *testing.T, g target) {
+		ha, hb := g.hosts(t)
+		local, remote := ha.region(5000), hb.region(5000)
+		scramble(local.Bytes(), 1)
+		stale := local.SGE(0, 5000)
+		stale.LKey ^= 1
+
+		a, _ := link(ha, hb)
+		a.warm(g, remote.Remote())
+		a.do(verbs.SendWR{Op: verbs.OpWrite, SGL: list(stale), Remote: remote.Remote()}, verbs.LocalProtectionError)
+		fails(t, a.Err(), verbs.LocalProtectionError, "no region has key")
+
+		a, _ = link(ha, hb)
+		a.warm(g, remote.Remote())
+		fixed := sure(ha.pd.Register(local.Bytes(), 0))
+		a.do(verbs.SendWR{Op: verbs.OpRead, SGL: list(fixed.SGE(0, 8)), Remote: remote.Remote()}, verbs.LocalProtectionError)
+
+		a, b := link(ha, hb)
+		b.expect(0, sure(hb.pd.Register(remote.Bytes(), 0)).SGE(0, 5000))
+		a.do(verbs.SendWR{Op: verbs.OpSend, SGL: list(local.SGE(0, 5000))}, verbs.RemoteOperationError)
+		b.received(verbs.LocalProtectionError)
+
+		a, b = link(ha, hb)
+		b.expect(0, remote.SGE(0, 99))
+		a.do(verbs.SendWR{Op: verbs.OpSend, SGL: list(local.SGE(0, 100))}, verbs.RemoteInvalidRequest)
+		b.received(verbs.LocalLengthError)
+		sameBytes(t, "the responder's memory", remote.Bytes(), make([]byte, 5000))
+		sameBytes(t, "the requester's memory", local.Bytes(), scramble(make([]byte, 5000), 1))
+	})
+}
+
+func TestPartitionKeys(t *testing.T) {
+	onTargets(t, lossless, func(t *testing.T, g target) {
+		const full, limited, other = 0, 1, 2
+		ha, hb := g.with(func(o *rdma.Options) { o.PKeys = []verbs.PKey{0x8001, 0x0001, 0x8002} }).hosts(t)
+		for _, c := range []struct {
+			from, to int
+			want     verbs.Status
+		}{{full, limited, verbs.Success}, {limited, full, verbs.Success}, {limited, limited, verbs.RetryExceeded}, {full, other, verbs.RetryExceeded}} {
+			a, b, remote := ha.newEnd(rdma.QPOptions{}), hb.newEnd(rdma.QPOptions{}), hb.region(8)
+			admitted := c.want == verbs.Success
+			a.ready(b, verbs.StateRTS, func(attr *verbs.QPAttr) {
+				if attr.PKeyIndex = c.from; !admitted {
+					attr.Timeout, attr.Retry = 8, 1
+				}
+			})
+			b.ready(a, verbs.StateRTS, func(attr *verbs.QPAttr) { attr.PKeyIndex = c.to })
+			before := hb.Counters().PKeyViolations
+			a.do(verbs.SendWR{Op: verbs.OpWrite, Inline: []byte{1}, Remote: remote.Remote()}, c.want)
+			eventually(t, "the violation is counted", func() bool { return admitted || hb.Counters().PKeyViolations > before })
+			equal(t, "whether the write landed", sure(remote.LoadUint64(0)) != 0, admitted)
+		}
+	})
+}

@@ -1,0 +1,77 @@
+//go:build linux
+
+package rdma_test
+
+import (
+	"testing"
+
+	"github.com/weft/weft/rdma"
+	"github.com/weft/weft/verbs"
+)
+
+const testQKey = 0x1234
+
+func (h *host) newDatagramEnd() *end {
+	e := h.newEnd(rdma.QPOptions{Type: verbs.UD})
+	ok(h.t, e.Activate(testQKey))
+	return e
+}
+
+func (e *end) to(peer *end, qkey verbs.QKey) verbs.Destination {
+	return sure(e.PD().CreateAH(verbs.AHAttr{GID: peer.Endpoint().GID})).To(peer.Number(), qkey)
+}
+
+func TestDatagramsArriveBehindAGRH(t *testing.T) {
+	onTargets(t, lossless, func(t *testing.T, g target) {
+		ha, hb := g.hosts(t)
+		a, b, mtu := ha.newDatagramEnd(), hb.newDatagramEnd(), int(ha.Attr().MTU)
+		local, remote := ha.region(mtu), hb.region(verbs.GRHSize+mtu)
+		for _, n := range []int{0, 1, 300, mtu - 1, mtu} {
+			b.expect(7, remote.SGE(0, verbs.GRHSize+n))
+			data := scramble(local.Bytes()[:n], uint64(n))
+			a.do(verbs.SendWR{Op: verbs.OpSendImm, Imm: 5, SGL: list(local.SGE(0, n)), To: a.to(b, testQKey)}, verbs.Success)
+			equal(t, "completion", b.received(verbs.Success), verbs.Completion{
+				ID: 7, Op: verbs.OpRecv, Flags: verbs.HasGRH | verbs.HasImm, Imm: 5,
+				Length: uint32(verbs.GRHSize + n), QPN: b.Number(), SrcQPN: a.Number(),
+			})
+			sameBytes(t, "payload", remote.Bytes()[verbs.GRHSize:][:n], data)
+			equal(t, "source", (*verbs.GRH)(remote.Bytes()).Source(), ha.Attr().GID)
+		}
+	})
+}
+
+func TestDatagramsNeedTheQKeyAndAReceive(t *testing.T) {
+	onTargets(t, basic, func(t *testing.T, g target) {
+		ha, hb := g.hosts(t)
+		a, b := ha.newDatagramEnd(), hb.newDatagramEnd()
+		a.do(verbs.SendWR{To: a.to(b, testQKey)}, verbs.Success)
+		eventually(t, "the drop is counted", func() bool { return hb.Counters().NoReceive == 1 })
+		b.expect(0, hb.region(64).SGE(0, 64))
+		a.do(verbs.SendWR{To: a.to(b, testQKey+1)}, verbs.Success)
+		eventually(t, "the violation is counted", func() bool { return hb.Counters().QKeyViolations == 1 })
+		empty(t, b.RecvCQ())
+		a.do(verbs.SendWR{To: a.to(b, 1<<31)}, verbs.Success) // This stands for the sender's own key.
+		b.received(verbs.Success)
+		fails(t, errorOf(a.PostSend(verbs.SendWR{})), verbs.ErrInvalid, "address handle")
+		fails(t, errorOf(a.PostSend(verbs.SendWR{Op: verbs.OpWrite, To: a.to(b, testQKey)})), verbs.ErrInvalid, "only sends")
+	})
+}
+
+func TestSQEStopsOnlySends(t *testing.T) {
+	onTargets(t, basic, func(t *testing.T, g target) {
+		ha, hb := g.hosts(t)
+		a, b, long := ha.newDatagramEnd(), hb.newDatagramEnd(), int(ha.Attr().MTU)+1
+		local := ha.region(long)
+		a.post(verbs.SendWR{SGL: list(local.SGE(0, long)), To: a.to(b, testQKey)}, verbs.SendWR{To: a.to(b, testQKey)})
+		a.sent(verbs.LocalLengthError)
+		a.sent(verbs.Flushed)
+		equal(t, "state", a.Attr().State, verbs.StateSQE)
+		a.expect(0, local.SGE(0, 64))
+		b.do(verbs.SendWR{To: b.to(a, testQKey)}, verbs.Success)
+		a.received(verbs.Success)
+		a.move(verbs.StateRTS)
+		b.expect(0, hb.region(64).SGE(0, 64))
+		a.do(verbs.SendWR{To: a.to(b, testQKey)}, verbs.Success)
+		b.received(verbs.Success)
+	})
+}

@@ -1,0 +1,153 @@
+//go:build linux
+
+package rdma_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weft/weft/rdma"
+	"github.com/weft/weft/verbs"
+)
+
+func TestTheStateMachineRefusesWrongSteps(t *testing.T) {
+	onTargets(t, basic, func(t *testing.T, g target) {
+		ha, hb := g.hosts(t)
+		a, b := ha.newEnd(rdma.QPOptions{}), hb.newEnd(rdma.QPOptions{})
+		fails(t, errorOf(a.PostRecv(verbs.RecvWR{})), verbs.ErrInvalid, "Reset")
+		fails(t, a.Modify(verbs.QPAttr{State: verbs.StateRTS}, verbs.MaskRTS), verbs.ErrInvalid, "from Reset to RTS")
+		fails(t, a.Modify(verbs.QPAttr{State: verbs.StateInit}, verbs.MaskState), verbs.ErrInvalid, "Access")
+		fails(t, a.Modify(verbs.QPAttr{State: verbs.StateInit}, verbs.MaskInit|verbs.MaskMTU), verbs.ErrInvalid, "MTU")
+		fails(t, a.Activate(1), verbs.ErrInvalid, "UD")
+		equal(t, "attributes after failures", a.Attr(), verbs.QPAttr{})
+		a.ready(b, verbs.StateRTR)
+		fails(t, errorOf(a.PostSend(verbs.SendWR{})), verbs.ErrInvalid, "RTR")
+		fails(t, a.Connect(b.Endpoint()), verbs.ErrInvalid, "RTR")
+
+		ok(t, b.Connect(a.Endpoint()))
+		b.do(verbs.SendWR{Op: verbs.OpWrite}, verbs.Success)
+		equal(t, "the event's queue pair", ha.expectEvent(verbs.EventEstablished).QPN, a.Number())
+	})
+}
+
+func TestErrorFlushesAndResetAllowsReuse(t *testing.T) {
+	onTargets(t, all, func(t *testing.T, g target) {
+		a, b := g.pair(t)
+		local, remote := a.host.region(1<<16), b.host.region(1<<16)
+		a.warm(g, remote.Remote())
+		a.expect(1)
+		a.post(verbs.SendWR{ID: 2, Op: verbs.OpSend}) // It finds no receive.
+		a.move(verbs.StateError)
+		a.post(verbs.SendWR{ID: 3, Op: verbs.OpWrite})
+		a.expect(4)
+		got := [4]uint64{a.received(verbs.Flushed).ID, a.sent(verbs.Flushed).ID, a.sent(verbs.Flushed).ID, a.received(verbs.Flushed).ID}
+		equal(t, "flushed", got, [4]uint64{1, 2, 3, 4})
+		equal(t, "whether there is a cause", a.Err() != nil, true)
+
+		b.expect(5)
+		b.move(verbs.StateReset)
+		a.move(verbs.StateReset)
+		ok(t, a.Err())
+		empty(t, a.SendCQ())
+		// Packets of the first connection may still arrive. Far from its PSNs, they are duplicates.
+		first := a.Endpoint().PSN.Add(1 << 20)
+		join(a, b, func(attr *verbs.QPAttr) { attr.SendPSN, attr.RecvPSN = first, first })
+		for cq := b.RecvCQ(); sure(cq.Poll(make([]verbs.Completion, 1))) > 0; { // The send may have met receive 5.
+		}
+		a.warm(g, remote.Remote())
+		for _, op := range transfers {
+			transfer(t, a, b, local, remote, op, 50_000)
+		}
+	})
+}
+
+func TestSQDFinishesWhatHasStartedAndHoldsTheRest(t *testing.T) {
+	onTargets(t, all, func(t *testing.T, g target) {
+		a, b := g.pair(t)
+		remote := b.host.region(8)
+		a.warm(g, remote.Remote())
+		a.post(verbs.SendWR{ID: 1, Op: verbs.OpSend, Flags: verbs.Signaled})
+		a.move(verbs.StateSQD)
+		a.post(verbs.SendWR{ID: 2, Op: verbs.OpWrite, Flags: verbs.Signaled, Inline: []byte{1}, Remote: remote.Remote()})
+		fails(t, errorOf(a.host.Event(cancelled())), context.Canceled)
+		b.expect(0)
+		equal(t, "ID", a.sent(verbs.Success).ID, 1)
+		a.host.expectEvent(verbs.EventSQDrained)
+		b.do(verbs.SendWR{Op: verbs.OpWrite}, verbs.Success) // It still responds.
+		empty(t, a.SendCQ())
+		equal(t, "the held write's target", sure(remote.LoadUint64(0)), 0)
+		a.move(verbs.StateRTS)
+		equal(t, "ID", a.sent(verbs.Success).ID, 2)
+	})
+}
+
+func TestALateReceive(t *testing.T) {
+	onTargets(t, basic, func(t *testing.T, g target) {
+		const timer verbs.RNRTimer = 18
+		ha, hb := g.hosts(t)
+		for _, retries := range []int{0, 3, verbs.RNRRetryForever} {
+			a, b := link(ha, hb, func(attr *verbs.QPAttr) { attr.RNRRetry, attr.MinRNRTimer = retries, timer })
+			began, before, waits := time.Now(), hb.Counters().RNRNAKsSent, retries
+			a.post(verbs.SendWR{Op: verbs.OpSend, Flags: verbs.Signaled})
+			if retries == verbs.RNRRetryForever {
+				waits = 12
+				eventually(t, "it has been refused often", func() bool { return hb.Counters().RNRNAKsSent-before > uint64(waits) })
+				b.expect(0)
+				a.sent(verbs.Success)
+				b.received(verbs.Success)
+			} else {
+				a.sent(verbs.RNRRetryExceeded)
+				equal(t, "tries", hb.Counters().RNRNAKsSent-before, uint64(retries+1))
+			}
+			if took, least := time.Since(began), time.Duration(waits)*timer.Duration(); took < least {
+				t.Errorf("%d waits took %v, and the timer asks for %v", waits, took, least)
+			}
+		}
+	})
+}
+
+func TestAnAbsentQueuePairExceedsRetries(t *testing.T) {
+	onTargets(t, all, func(t *testing.T, g target) {
+		a, b := g.pair(t, func(attr *verbs.QPAttr) { attr.Timeout = 8 })
+		ok(t, b.Close())
+		a.post(verbs.SendWR{Op: verbs.OpWrite}, verbs.SendWR{Op: verbs.OpWrite})
+		a.sent(verbs.RetryExceeded)
+		a.sent(verbs.Flushed)
+		fails(t, a.Err(), verbs.RetryExceeded, "acknowledged nothing")
+	})
+}
+
+func TestAFullCompletionQueueRaisesItsEvent(t *testing.T) {
+	onTargets(t, lossless, func(t *testing.T, g target) {
+		ha, hb := g.hosts(t)
+		cq := sure(ha.CreateCQ(2))
+		a, _ := join(ha.newEnd(rdma.QPOptions{SendCQ: cq, SignalAll: true}), hb.newEnd(rdma.QPOptions{}))
+		write := verbs.SendWR{Op: verbs.OpWrite}
+		a.post(write, write, write)
+		equal(t, "the event's queue", ha.expectEvent(verbs.EventCQOverrun).CQ, cq.ID())
+		equal(t, "the event's queue pair", ha.expectEvent(verbs.EventQPFatal).QPN, a.Number())
+		fails(t, a.Err(), verbs.ErrCQOverrun)
+		out := make([]verbs.Completion, 4)
+		equal(t, "completions kept", sure(cq.Poll(out)), 2)
+		fails(t, errorOf(cq.Wait(bounded(t), out)), verbs.ErrCQOverrun)
+	})
+}
+
+func TestDifferentMTUsFailWithTheCause(t *testing.T) {
+	onTargets(t, func(g target) bool { return g.wire && !g.lossy }, func(t *testing.T, g target) {
+		ha, hb := g.hosts(t)
+		local, remote := ha.region(10_000), hb.region(10_000)
+		for _, mtu := range []verbs.MTU{512, 2048} {
+			a, b := ha.newEnd(rdma.QPOptions{}), hb.newEnd(rdma.QPOptions{})
+			a.ready(b, verbs.StateRTS, func(attr *verbs.QPAttr) { attr.MTU = mtu })
+			b.ready(a, verbs.StateRTS)
+			a.do(verbs.SendWR{Op: verbs.OpWrite, SGL: list(local.SGE(0, 10_000)), Remote: remote.Remote()}, verbs.RemoteInvalidRequest)
+			fails(t, a.Err(), verbs.RemoteInvalidRequest, "MTU")
+			if cause := hb.expectEvent(verbs.EventQPRequestError).Cause; !strings.Contains(cause.Error(), "MTU") {
+				t.Errorf("the responder's cause is %q", cause)
+			}
+		}
+	})
+}

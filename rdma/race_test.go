@@ -1,0 +1,5 @@
+//go:build linux && race
+
+package rdma_test
+
+const raceDetector = true

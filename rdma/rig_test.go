@@ -1,0 +1,331 @@
+//go:build linux
+
+package rdma_test
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"regexp"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/weft/weft/rdma"
+	"github.com/weft/weft/verbs"
+)
+
+// patience bounds every wait. It is reached only when a test fails.
+const patience = time.Minute
+
+func bounded(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func cancelled() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+// sure is for steps that set a test up. Its panic shows which one failed.
+func sure[T comparable](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func errorOf[T comparable](_ T, err error) error { return err }
+
+func ok(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// fails checks that err matches want, and that its text holds each of the words.
+func fails(t *testing.T, err, want error, words ...string) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Fatalf("got error %v, want %v", err, want)
+	}
+	for _, w := range words {
+		if !strings.Contains(err.Error(), w) {
+			t.Fatalf("error %q does not mention %q", err, w)
+		}
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
+func sameBytes(t *testing.T, what string, got, want []byte) {
+	t.Helper()
+	if bytes.Equal(got, want) {
+		return
+	}
+	equal(t, what+": length", len(got), len(want))
+	for i := range got {
+		if got[i] != want[i] {
+			t.Fatalf("%s: byte %d of %d is %#x, want %#x", what, i, len(got), got[i], want[i])
+		}
+	}
+	t.Fatalf("%s: the bytes are changing", what)
+}
+
+// eventually polls for something that nothing announces.
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for end := time.Now().Add(patience); !holds(); time.Sleep(200 * time.Microsecond) {
+		if time.Now().After(end) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// await returns the next value from c.
+func await[T comparable](t *testing.T, c <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-c:
+	case <-time.After(patience):
+		t.Fatal("gave up waiting on a channel")
+	}
+	return value
+}
+
+// start runs f in a goroutine.
+func start(f func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	return result
+}
+
+// awaitSleepers waits until n goroutines are blocked in a select directly under a function of the given name.
+func awaitSleepers(t *testing.T, function string, n int) {
+	t.Helper()
+	asleep := regexp.MustCompile(`\[select[^\n]*\n[^\n]*` + regexp.QuoteMeta(function))
+	stacks := make([]byte, 1<<20)
+	eventually(t, "goroutines sleep in "+function, func() bool {
+		return len(asleep.FindAll(stacks[:runtime.Stack(stacks, true)], n)) == n
+	})
+}
+
+// scramble fills b with bytes that depend on seed and have no short period.
+func scramble(b []byte, seed uint64) []byte {
+	var key [32]byte
+	binary.LittleEndian.PutUint64(key[:], seed)
+	_, _ = rand.NewChaCha8(key).Read(b) // It never fails.
+	return b
+}
+
+func list(entries ...verbs.SGE) []verbs.SGE { return entries }
+
+const everything = verbs.LocalWrite | verbs.RemoteAll
+
+// host is an open device with a protection domain. The test's end closes it.
+type host struct {
+	t *testing.T
+	*rdma.Device
+	pd      *rdma.PD
+	mapped  bool
+	buffers []*rdma.Buffer
+}
+
+var hasIPv6 = sync.OnceValue(func() bool {
+	c, err := net.ListenPacket("udp6", "[::1]:0")
+	return err == nil && c.Close() == nil
+})
+
+func (g target) open(t *testing.T, side int) *host {
+	t.Helper()
+	o := g.newOptions()
+	if o.Addr.Is6() && !hasIPv6() {
+		t.Skip("loopback has no IPv6 address")
+	}
+	dev, err := rdma.Open(g.device, &o)
+	ok(t, err)
+	h := &host{t: t, Device: dev, pd: sure(dev.AllocPD()), mapped: g.mapped[side]}
+	t.Cleanup(func() {
+		ok(t, dev.Close())
+		for _, b := range h.buffers {
+			ok(t, b.Close())
+		}
+	})
+	return h
+}
+
+func (g target) hosts(t *testing.T) (requester, responder *host) { return g.open(t, 0), g.open(t, 1) }
+
+func (h *host) memory(n int) []byte {
+	if !h.mapped {
+		return make([]byte, n)
+	}
+	h.buffers = append(h.buffers, sure(rdma.Alloc(n)))
+	return h.buffers[len(h.buffers)-1].Bytes()
+}
+
+func (h *host) region(n int) *rdma.MR { return sure(h.pd.Register(h.memory(n), everything)) }
+
+// settle orders the test's use of registered memory with the device's. The race detector cannot
+// see the order that a packet gives, but it sees the lock that Counters takes.
+func (h *host) settle() { h.Counters() }
+
+func (h *host) expectEvent(want verbs.EventType) verbs.Event {
+	h.t.Helper()
+	e, err := h.Event(bounded(h.t))
+	ok(h.t, err)
+	equal(h.t, "event", e.Type, want)
+	return e
+}
+
+// end is a queue pair with a completion queue for each of its queues.
+type end struct {
+	*rdma.QP
+	host *host
+}
+
+func (h *host) newEnd(o rdma.QPOptions) *end {
+	o.SendCQ, o.RecvCQ = cmp.Or(o.SendCQ, sure(h.CreateCQ(256))), cmp.Or(o.RecvCQ, sure(h.CreateCQ(256)))
+	return &end{sure(h.pd.CreateQP(o)), h}
+}
+
+// ready takes e from Reset to the given state, with settings that tune may change.
+func (e *end) ready(peer *end, state verbs.QPState, tune ...func(*verbs.QPAttr)) {
+	e.host.t.Helper()
+	there := peer.Endpoint()
+	attr := verbs.QPAttr{
+		Access: verbs.RemoteAll, Dest: verbs.AHAttr{GID: there.GID}, DestQPN: there.QPN, MTU: 1024,
+		SendPSN: e.Endpoint().PSN, RecvPSN: there.PSN, Timeout: 17, Retry: 7,
+		RNRRetry: verbs.RNRRetryForever, MinRNRTimer: 12, MaxReads: 16, MaxPeerReads: 16,
+	}
+	for _, f := range tune {
+		f(&attr)
+	}
+	for _, mask := range []verbs.QPMask{verbs.MaskInit, verbs.MaskRTR, verbs.MaskRTS}[:state] {
+		attr.State++
+		ok(e.host.t, e.Modify(attr, mask))
+	}
+}
+
+func join(a, b *end, tune ...func(*verbs.QPAttr)) (_, _ *end) {
+	a.host.t.Helper()
+	a.ready(b, verbs.StateRTS, tune...)
+	b.ready(a, verbs.StateRTS, tune...)
+	return a, b
+}
+
+func link(a, b *host, tune ...func(*verbs.QPAttr)) (_, _ *end) {
+	return join(a.newEnd(rdma.QPOptions{}), b.newEnd(rdma.QPOptions{}), tune...)
+}
+
+// pair returns joined queue pairs on two new devices.
+func (g target) pair(t *testing.T, tune ...func(*verbs.QPAttr)) (requester, responder *end) {
+	a, b := g.hosts(t)
+	return link(a, b, tune...)
+}
+
+func (e *end) move(state verbs.QPState) {
+	e.host.t.Helper()
+	ok(e.host.t, e.Modify(verbs.QPAttr{State: state}, verbs.MaskState))
+}
+
+func (e *end) post(wrs ...verbs.SendWR) {
+	e.host.t.Helper()
+	ok(e.host.t, errorOf(e.PostSend(wrs...)))
+}
+
+func (e *end) expect(id uint64, sgl ...verbs.SGE) {
+	e.host.t.Helper()
+	ok(e.host.t, errorOf(e.PostRecv(verbs.RecvWR{ID: id, SGL: sgl})))
+}
+
+func (e *end) next(cq *rdma.CQ, want verbs.Status) verbs.Completion {
+	t := e.host.t
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	var c [1]verbs.Completion
+	if _, err := cq.Wait(ctx, c[:]); err != nil || c[0].Status != want {
+		t.Fatalf("got completion %+v and error %v, want %v; the queue pair's error is %v", c[0], err, want, e.Err())
+	}
+	equal(t, "the completion's queue pair", c[0].QPN, e.Number())
+	return c[0]
+}
+
+func (e *end) sent(want verbs.Status) verbs.Completion {
+	e.host.t.Helper()
+	return e.next(e.SendCQ(), want)
+}
+
+func (e *end) received(want verbs.Status) verbs.Completion {
+	e.host.t.Helper()
+	return e.next(e.RecvCQ(), want)
+}
+
+// do posts wr, and waits for it to end as want.
+func (e *end) do(wr verbs.SendWR, want verbs.Status) verbs.Completion {
+	e.host.t.Helper()
+	wr.Flags |= verbs.Signaled
+	e.post(wr)
+	return e.sent(want)
+}
+
+func empty(t *testing.T, cq *rdma.CQ) {
+	t.Helper()
+	var c [1]verbs.Completion
+	if n, err := cq.Poll(c[:]); n != 0 || err != nil {
+		t.Fatalf("got completion %+v and error %v, want neither", c[0], err)
+	}
+}
+
+// warm reads from remote until, on a target that has it, the direct path is taken.
+func (e *end) warm(g target, remote verbs.Remote) {
+	e.host.t.Helper()
+	read := verbs.SendWR{Op: verbs.OpRead, SGL: list(e.host.region(8).SGE(0, 8)), Remote: remote}
+	before := e.host.Counters().DirectBytes
+	eventually(e.host.t, "a read goes directly", func() bool {
+		e.do(read, verbs.Success)
+		return !g.direct || e.host.Counters().DirectBytes > before
+	})
+}
+
+func (h *host) listen(o rdma.ListenOptions) *rdma.Listener {
+	o.PD = h.pd
+	return sure(h.Listen(":0", &o))
+}
+
+// dial connects a to a listener on b. By default, each end is in its host's domain.
+func dial(a, b *host, dialling, accepting rdma.ConnOptions) (client, server *rdma.Conn) {
+	t := a.t
+	t.Helper()
+	ctx, l := bounded(t), b.listen(rdma.ListenOptions{})
+	defer l.Close()
+	accepted := start(func() (err error) {
+		server, err = l.Accept(ctx, &accepting)
+		return err
+	})
+	dialling.PD = a.pd
+	client, err := a.Dial(ctx, l.Addr().String(), &dialling)
+	ok(t, err)
+	ok(t, await(t, accepted))
+	return client, server
+}
+
+func connect(a, b *host) (client, server *rdma.Conn) {
+	return dial(a, b, rdma.ConnOptions{}, rdma.ConnOptions{})
+}

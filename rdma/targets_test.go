@@ -1,0 +1,89 @@
+//go:build linux
+
+package rdma_test
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"testing"
+
+	"github.com/weft/weft/rdma"
+	"github.com/weft/weft/verbs"
+)
+
+// target is a way to open the two ends of a link. The tests in the conformance files run on every
+// entry of targets, so a provider joins the suite by adding its own.
+type target struct {
+	name, device string
+	// options returns those of a new device. Nil stands for the defaults.
+	options func() rdma.Options
+	// mapped says which of the requester and the responder take their memory from rdma.Alloc.
+	mapped [2]bool
+
+	direct bool // One-sided operations come to need no packets.
+	wire   bool // Packets are cut to the path MTU.
+	lossy  bool // Packets may be lost or repeated.
+	basic  bool // It stands for its provider in tests to which memory and options make no difference.
+}
+
+var damaging = verbs.Faults{Loss: 0.01, Reorder: 0.01, Duplicate: 0.01, Corrupt: 0.002, Seed: 7}
+
+var targets = []target{
+	{name: "shm", device: "shm", basic: true},
+	{name: "shm-mapped-requester", device: "shm", mapped: [2]bool{true, false}},
+	{name: "shm-mapped-responder", device: "shm", mapped: [2]bool{false, true}, direct: true},
+	{name: "shm-mapped", device: "shm", mapped: [2]bool{true, true}, direct: true},
+	{name: "roce", device: "roce", wire: true, basic: true, options: onOwnAddr(rdma.Options{})},
+	{name: "roce-ipv6", device: "roce", wire: true, options: func() rdma.Options { return rdma.Options{Addr: netip.IPv6Loopback()} }},
+	{name: "roce-no-offload", device: "roce", wire: true, options: onOwnAddr(rdma.Options{NoOffload: true})},
+	{name: "roce-faults", device: "roce", wire: true, lossy: true, options: onOwnAddr(rdma.Options{Faults: damaging})},
+}
+
+// ownAddr returns a loopback address that no other test is likely to have.
+func ownAddr() netip.Addr {
+	return netip.AddrFrom4([4]byte{127, byte(16 + rand.N(224)), byte(rand.N(256)), byte(1 + rand.N(254))})
+}
+
+func onOwnAddr(o rdma.Options) func() rdma.Options {
+	return func() rdma.Options {
+		own := o
+		own.Addr = ownAddr()
+		return own
+	}
+}
+
+func named(name string) target {
+	return targets[slices.IndexFunc(targets, func(g target) bool { return g.name == name })]
+}
+
+// with returns g with its options changed.
+func (g target) with(change func(*rdma.Options)) target {
+	base := g
+	g.options = func() rdma.Options {
+		o := base.newOptions()
+		change(&o)
+		return o
+	}
+	return g
+}
+
+func (g target) newOptions() rdma.Options {
+	if g.options == nil {
+		return rdma.Options{}
+	}
+	return g.options()
+}
+
+func all(target) bool        { return true }
+func basic(g target) bool    { return g.basic }
+func lossless(g target) bool { return !g.lossy }
+
+// onTargets runs test on each target that want picks.
+func onTargets(t *testing.T, want func(target) bool, test func(*testing.T, target)) {
+	for _, g := range targets {
+		if want(g) {
+			t.Run(g.name, func(t *testing.T) { test(t, g) })
+		}
+	}
+}
