@@ -111,7 +111,7 @@ func (c *Conn) Done() <-chan struct{} { return c.conn.Done() }
 func (c *Conn) Err() error { return c.conn.Err() }
 
 // Disconnect ends the connection, tells the peer and flushes the queue pair. Completions can
-// still be polled, until Close.
+// still be polled, until Close. It revokes the peer's access, and can fail as MR.Close does.
 func (c *Conn) Disconnect() error { return wrap("disconnect", c.conn.Close()) }
 
 // Close disconnects, and closes what the Conn made: its queue pair, completion queues and, after

@@ -43,14 +43,15 @@ func batchedCost(payload, packets int) int {
 }
 
 // newWindow returns the window of a path. Of the peer's buffer, the kernel may hold back a
-// quarter that has been read already. The rest is shared by our requests and the answers to the
-// peer's own, which its window limits likewise.
+// quarter that has been read already, and a sixteenth is left for probes and their answers, which
+// no window counts. The rest is shared by our requests and the answers to the peer's own, which
+// its window limits likewise.
 func (l *link) newWindow(local bool) transport.Window {
 	buffer := l.shared.buffer // A peer on this host has the same limit; SocketBuffer says that all do.
 	if !local && l.socketBuffer == 0 {
 		buffer = min(buffer, 2*stockSocketBuffer) // The kernel doubles what it is asked for.
 	}
-	w := transport.Window{Limit: buffer * 3 / 8, Cost: looseCost}
+	w := transport.Window{Limit: buffer * 11 / 32, Cost: looseCost}
 	if local && l.segmenting {
 		w.Limit, w.Cost = min(w.Limit, localWindow), batchedCost
 	}

@@ -30,9 +30,9 @@ type inbound struct {
 
 // readNotes handles all that waits on in's socket.
 func (l *link) readNotes(in *inbound) {
-	var buf [maxNote]byte
+	buf := l.noteBuf[:]
 	for !in.ended {
-		n, passed, err := local.Receive(in.fd, buf[:])
+		n, passed, err := local.Receive(in.fd, buf)
 		switch {
 		case errors.Is(err, local.ErrAgain):
 			in.dropRevoked()

@@ -45,8 +45,9 @@ type link struct {
 	open      *outbound             // The channel whose next slot is being filled.
 	shareable map[*memory.Region]*mapped.Segment
 
-	packet transport.Packet
-	grh    verbs.GRH
+	packet  transport.Packet
+	grh     verbs.GRH
+	noteBuf [maxNote]byte
 }
 
 // Open opens a device with a new, random GID.

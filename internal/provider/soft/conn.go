@@ -3,6 +3,7 @@
 package soft
 
 import (
+	"errors"
 	"net/netip"
 
 	"github.com/weft/weft/internal/cm"
@@ -129,10 +130,15 @@ func (c *conn) Establish() error {
 }
 
 func (c *conn) Close() error {
-	return c.dev.control(func() error {
+	var revocation Revocation
+	err := c.dev.control(func() error {
+		bound := c.bound()
 		c.handler = nil
 		c.cm.Close(c.dev.now)
-		c.end(verbs.ErrDisconnected)
+		if c.end(verbs.ErrDisconnected); bound {
+			revocation = c.qp.revocation
+		}
 		return nil
 	})
+	return errors.Join(err, revocation.Wait())
 }

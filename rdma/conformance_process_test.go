@@ -1,0 +1,195 @@
+//go:build linux
+
+package rdma_test
+
+import (
+	"bytes"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/weft/weft/internal/child"
+	"github.com/weft/weft/rdma"
+	"github.com/weft/weft/verbs"
+)
+
+// dialPassive starts a passive peer, and makes n connections to it.
+func dialPassive(t *testing.T, g target, n int) (*host, *child.Process, []*rdma.Conn) {
+	h, peer := g.open(t, 0), g.spawn(t, "passive", 1, netip.Addr{}, strconv.Itoa(n))
+	address, conns := peer.Hear(), make([]*rdma.Conn, n)
+	for i := range conns {
+		conns[i] = sure(h.Dial(bounded(t), address, &rdma.ConnOptions{PD: h.pd}))
+	}
+	peer.Expect("passive")
+	return h, peer, conns
+}
+
+// The peer is not dumpable either, so on shm this shows that heap memory needs no right to trace.
+func TestOneSidedOperationsNeedNothingOfTheTarget(t *testing.T) {
+	onTargets(t, all, func(t *testing.T, g target) {
+		h, _, conns := dialPassive(t, g, 1)
+		ctx, conn, out, back := bounded(t), conns[0], h.region(offeredSize), h.region(offeredSize)
+		remote := sure(verbs.ParseRemote(conn.PrivateData()))
+		(&end{conn.QP(), h}).warm(g, remote)
+		equal(t, "FetchAdd", sure(conn.FetchAdd(ctx, remote, 2)), 0)
+		equal(t, "CompareSwap", sure(conn.CompareSwap(ctx, remote, 2, 3)), 2)
+		scramble(out.Bytes(), 1)
+		ok(t, conn.Write(ctx, out.SGE(0, offeredSize), remote))
+		ok(t, conn.Read(ctx, back.SGE(0, offeredSize), remote))
+		sameBytes(t, "read back", back.Bytes(), out.Bytes())
+	})
+}
+
+func basicOrDirect(g target) bool { return g.basic || g.direct }
+
+func TestAKilledPeerEndsEveryConnection(t *testing.T) {
+	onTargets(t, basicOrDirect, func(t *testing.T, g target) {
+		t.Parallel()
+		h, peer, conns := dialPassive(t, g, 8)
+		busy := &end{conns[0].QP(), h}
+		busy.warm(g, sure(verbs.ParseRemote(conns[0].PrivateData())))
+		for _, conn := range conns {
+			(&end{conn.QP(), h}).expect(1)
+		}
+		// The peer has no receives, so these are outstanding when it dies.
+		busy.post(verbs.SendWR{ID: 2, Op: verbs.OpSend}, verbs.SendWR{ID: 3, Op: verbs.OpSend})
+		expectNoNamedFiles(t, peer)
+		peer.Kill()
+		equal(t, "ID", busy.sent(verbs.RetryExceeded).ID, 2)
+		equal(t, "ID", busy.sent(verbs.Flushed).ID, 3)
+		for _, conn := range conns {
+			await(t, conn.Done())
+			fails(t, conn.Err(), verbs.ErrDisconnected)
+			(&end{conn.QP(), h}).received(verbs.Flushed)
+		}
+	})
+}
+
+// expectNoNamedFiles checks that the test's own end, which shares its memory with peer, has no
+// file in /dev/shm open or mapped, and that no name there mentions Weft or the peer.
+func expectNoNamedFiles(t *testing.T, peer *child.Process) {
+	maps, err := os.ReadFile("/proc/self/maps")
+	ok(t, err)
+	equal(t, "whether a file in /dev/shm is mapped", bytes.Contains(maps, []byte("/dev/shm/")), false)
+	names, _ := filepath.Glob("/dev/shm/*") // The pattern is well formed.
+	for _, name := range names {
+		if strings.Contains(name, "weft") || strings.Contains(name, strconv.Itoa(peer.PID())) {
+			t.Errorf("found %s", name)
+		}
+	}
+}
+
+// flooded has a flood child write to a new region of h, and returns once it does.
+func flooded(t *testing.T, h *host, peer *child.Process, size int) (*rdma.Conn, *rdma.MR) {
+	l, mr := h.listen(rdma.ListenOptions{}), h.region(size)
+	peer.Tell(l.Addr().String())
+	conn := sure(l.Accept(bounded(t), &rdma.ConnOptions{PrivateData: mr.Remote().Bytes()}))
+	peer.Expect("flooding")
+	return conn, mr
+}
+
+func TestNoByteLandsAfterRevocation(t *testing.T) {
+	const size = 1 << 20
+	move := func(attr verbs.QPAttr, mask verbs.QPMask) func(*rdma.Conn, *rdma.MR) error {
+		return func(c *rdma.Conn, _ *rdma.MR) error { return c.QP().Modify(attr, mask) }
+	}
+	onTargets(t, basicOrDirect, func(t *testing.T, g target) {
+		for name, revoke := range map[string]func(*rdma.Conn, *rdma.MR) error{
+			"close region":     func(_ *rdma.Conn, mr *rdma.MR) error { return mr.Close() },
+			"close queue pair": func(c *rdma.Conn, _ *rdma.MR) error { return c.QP().Close() },
+			"disconnect":       func(c *rdma.Conn, _ *rdma.MR) error { return c.Disconnect() },
+			"reset":            move(verbs.QPAttr{State: verbs.StateReset}, verbs.MaskState),
+			"error":            move(verbs.QPAttr{State: verbs.StateError}, verbs.MaskState),
+			"access":           move(verbs.QPAttr{Access: verbs.RemoteRead}, verbs.MaskAccess),
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				peer := g.spawn(t, "flood", 0, netip.Addr{}, strconv.Itoa(size), strconv.FormatBool(g.direct))
+				h := g.open(t, 1)
+				conn, mr := flooded(t, h, peer, size)
+				ok(t, revoke(conn, mr))
+				// Clearing from the end meets a copy that is still under way.
+				for chunk := size - 4096; chunk >= 0; chunk -= 4096 {
+					clear(mr.Bytes()[chunk:][:4096])
+				}
+				peer.Expect("failed")
+				h.settle()
+				sameBytes(t, "revoked memory", mr.Bytes(), make([]byte, size))
+			})
+		}
+	})
+}
+
+func TestRevocationGivesUpOnAPeerStoppedInACopy(t *testing.T) {
+	const size = 8 << 20
+	g := named("shm-mapped")
+	for name, revoke := range map[string]func(*rdma.Conn, *rdma.MR) error{
+		"region":     func(_ *rdma.Conn, mr *rdma.MR) error { return mr.Close() },
+		"queue pair": func(c *rdma.Conn, _ *rdma.MR) error { return c.QP().Close() },
+		"connection": func(c *rdma.Conn, _ *rdma.MR) error { return c.Disconnect() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			h, peer := g.open(t, 1), g.spawn(t, "flood", 0, netip.Addr{}, strconv.Itoa(size), "true")
+			conn, mr := flooded(t, h, peer, size)
+			eventually(t, "the peer stops with a write half done", func() bool {
+				if peer.Stop(); mr.Bytes()[size/4] != mr.Bytes()[size*3/4] {
+					return true
+				}
+				peer.Continue()
+				return false
+			})
+			fails(t, revoke(conn, mr), verbs.ErrBusy, "stopped")
+			peer.Kill()
+			ok(t, mr.Close())
+		})
+	}
+}
+
+func TestAStoppedAndAKilledRankHoldUpNoOther(t *testing.T) {
+	onTargets(t, basic, func(t *testing.T, g target) {
+		addr, ranks, addresses := g.newOptions().Addr, make([]*child.Process, 8), make([]string, 8)
+		for i := range ranks {
+			ranks[i] = g.spawn(t, "rank", 0, addr)
+			addresses[i] = ranks[i].Hear()
+		}
+		// round has the first n ranks all carry out a command, each with those of peers that are not itself.
+		round := func(n int, command string, peers []string) {
+			t.Helper()
+			for i, rank := range ranks[:n] {
+				others := slices.DeleteFunc(slices.Clone(peers), func(a string) bool { return a == addresses[i] })
+				rank.Tell(command + " " + strings.Join(others, " "))
+			}
+			for _, rank := range ranks[:n] {
+				rank.Expect("done")
+			}
+		}
+		round(8, "dial", addresses)
+		ranks[6].Stop()
+		round(6, "post", addresses[6:])
+		ranks[7].Kill()
+		round(6, "exchange", addresses[:6])
+		round(6, "dial", addresses[:6])
+		round(6, "exchange", addresses[:6])
+	})
+}
+
+func TestTenThousandQueuePairsFitIn200MB(t *testing.T) {
+	if testing.Short() || raceDetector {
+		t.Skip("it takes seconds, and the race detector multiplies memory")
+	}
+	onTargets(t, basic, func(t *testing.T, g target) {
+		server := g.spawn(t, "crowd", 1, netip.Addr{}, "10000")
+		client := g.spawn(t, "crowd", 0, netip.Addr{}, "10000", server.Hear())
+		for side, p := range map[string]*child.Process{"server": server, "client": client} {
+			peak := sure(strconv.Atoi(p.Hear())) << 10
+			if t.Logf("the %s's peak resident memory is %d MB", side, peak/1e6); peak >= 200e6 {
+				t.Fail()
+			}
+		}
+	})
+}

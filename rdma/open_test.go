@@ -1,0 +1,50 @@
+//go:build linux
+
+package rdma_test
+
+import (
+	"errors"
+	"net/netip"
+	"testing"
+
+	"github.com/weft/weft/rdma"
+	"github.com/weft/weft/verbs"
+)
+
+func TestBadSettingsNameTheirCause(t *testing.T) {
+	foreign := netip.MustParseAddr("192.0.2.1") // It is only compared with this host's addresses.
+	for _, c := range []struct {
+		device  string
+		options rdma.Options
+		want    error
+		cause   string
+	}{
+		{"mlx", rdma.Options{}, verbs.ErrInvalid, "shm, roce"},
+		{"roce", rdma.Options{Addr: foreign}, verbs.ErrInvalid, "192.0.2.1 is not one"},
+		{"roce", rdma.Options{Addr: netip.IPv4Unspecified()}, verbs.ErrInvalid, "one address"},
+		{"shm", rdma.Options{Addr: foreign}, verbs.ErrInvalid, "only this host"},
+		{"roce", rdma.Options{SocketBuffer: 1}, verbs.ErrInvalid, "SocketBuffer"},
+		{"roce", rdma.Options{Faults: verbs.Faults{Loss: 2}}, verbs.ErrInvalid, "rate"},
+		{"shm", rdma.Options{Faults: damaging}, errors.ErrUnsupported, "use roce"},
+		{"shm", rdma.Options{PKeys: make([]verbs.PKey, 129)}, verbs.ErrInvalid, "P_Keys"},
+	} {
+		before := currentHoldings(t)
+		fails(t, errorOf(rdma.Open(c.device, &c.options)), c.want, c.cause)
+		expectHoldings(t, before)
+	}
+}
+
+func TestMalformedAddressesAreRefused(t *testing.T) {
+	for _, address := range []string{"", "127.0.0.1", "127.0.0.1:65536", "127.0.0.1:http", "::1:7"} {
+		fails(t, errorOf(rdma.Dial(t.Context(), "shm", address, nil)), verbs.ErrInvalid, "host:port")
+		fails(t, errorOf(rdma.Listen("roce", address, nil)), verbs.ErrInvalid, "host:port")
+	}
+}
+
+func TestObjectsOfAnotherDeviceAreRefused(t *testing.T) {
+	a, b := named("shm").hosts(t)
+	l := b.listen(rdma.ListenOptions{})
+	fails(t, errorOf(a.pd.CreateQP(rdma.QPOptions{SendCQ: sure(b.CreateCQ(1))})), verbs.ErrInvalid, "another device")
+	fails(t, errorOf(a.Dial(t.Context(), l.Addr().String(), &rdma.ConnOptions{PD: b.pd})), verbs.ErrInvalid, "another device")
+	fails(t, errorOf(rdma.Listen("roce", ":0", &rdma.ListenOptions{PD: b.pd})), verbs.ErrInvalid, "not roce")
+}

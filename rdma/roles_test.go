@@ -1,0 +1,194 @@
+//go:build linux
+
+package rdma_test
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/child"
+	"github.com/weft/weft/rdma"
+	"github.com/weft/weft/verbs"
+)
+
+func TestMain(m *testing.M) {
+	child.Main(m, map[string]child.Role{
+		"passive": onTarget(playPassive), "flood": onTarget(playFlood), "rank": onTarget(playRank),
+		"crowd": onTarget(playCrowd),
+	})
+}
+
+// player is a child's device and protection domain. Nothing closes them, as the child is killed.
+type player struct {
+	*child.Parent
+	*rdma.Device
+	pd     *rdma.PD
+	mapped bool
+	args   []string
+}
+
+// spawn starts a child that opens side's device of g. A valid addr replaces the target's own.
+func (g target) spawn(t *testing.T, role string, side int, addr netip.Addr, args ...string) *child.Process {
+	if g.newOptions().Addr.Is6() && !hasIPv6() {
+		t.Skip("loopback has no IPv6 address")
+	}
+	return child.Start(t, role, append([]string{g.name, strconv.Itoa(side), addr.String()}, args...)...)
+}
+
+func onTarget(play func(*player) error) child.Role {
+	return func(parent *child.Parent, args []string) error {
+		g := named(args[0])
+		o := g.newOptions()
+		if addr, err := netip.ParseAddr(args[2]); err == nil {
+			o.Addr = addr
+		}
+		// No process of the same user may now trace this one, or reach its memory through the kernel.
+		if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+			return err
+		}
+		dev := sure(rdma.Open(g.device, &o))
+		return play(&player{parent, dev, sure(dev.AllocPD()), g.mapped[sure(strconv.Atoi(args[1]))], args[3:]})
+	}
+}
+
+func (p *player) region(n int) *rdma.MR {
+	if p.mapped {
+		return sure(p.pd.Register(sure(rdma.Alloc(n)).Bytes(), everything))
+	}
+	return sure(p.pd.Register(make([]byte, n), everything))
+}
+
+func (p *player) listen() *rdma.Listener {
+	l := sure(p.Listen(":0", &rdma.ListenOptions{PD: p.pd}))
+	p.Tell(l.Addr().String())
+	return l
+}
+
+const offeredSize = 2 << 20
+
+// playPassive accepts the given number of connections, offers them a region, and never calls Weft again.
+func playPassive(p *player) error {
+	offered, l := p.region(offeredSize), p.listen()
+	for range sure(strconv.Atoi(p.args[0])) {
+		sure(l.Accept(context.Background(), &rdma.ConnOptions{PrivateData: offered.Remote().Bytes()}))
+	}
+	p.Tell("passive")
+	p.Hear()
+	return nil
+}
+
+// playFlood dials each address that it is told, and writes all of the region offered there, with
+// ones and twos in turn, until that fails.
+func playFlood(p *player) error {
+	size := sure(strconv.Atoi(p.args[0]))
+	source := p.region(2 * size)
+	for i := range source.Bytes() {
+		source.Bytes()[i] = byte(1 + i/size)
+	}
+	for address, more := p.Hear(); more; address, more = p.Hear() {
+		conn := sure(p.Dial(context.Background(), address, &rdma.ConnOptions{PD: p.pd, Timeout: 13}))
+		remote := sure(verbs.ParseRemote(conn.PrivateData()))
+		for i, told := 0, false; conn.Write(context.Background(), source.SGE(i%2*size, size), remote) == nil; i++ {
+			if !told && i > 2 && (p.args[1] != "true" || p.Counters().DirectBytes > 0) {
+				p.Tell("flooding")
+				told = true
+			}
+		}
+		p.Tell("failed")
+	}
+	return nil
+}
+
+// playRank is one of several processes that all write to each other. Each line that it hears is
+// "dial", "exchange" or "post", and then the addresses to do that with.
+func playRank(p *player) error {
+	const size = 100_000
+	ctx, l := context.Background(), p.listen()
+	go func() {
+		for {
+			r := sure(l.Next(ctx))
+			go func() { sure(r.Accept(ctx, &rdma.ConnOptions{PrivateData: p.region(size).Remote().Bytes()})) }()
+		}
+	}()
+	conns, out, back := map[string]*rdma.Conn{}, p.region(size), p.region(size)
+	for line, more := p.Hear(); more; line, more = p.Hear() {
+		words := strings.Fields(line)
+		for _, peer := range words[1:] {
+			if words[0] == "dial" {
+				conns[peer] = sure(p.Dial(ctx, peer, &rdma.ConnOptions{PD: p.pd, Timeout: 18}))
+			}
+			conn := conns[peer]
+			remote := sure(verbs.ParseRemote(conn.PrivateData()))
+			if words[0] == "post" { // These are never answered, and fill the way to the peer.
+				write := verbs.SendWR{Op: verbs.OpWrite, SGL: list(p.region(size).SGE(0, size)), Remote: remote}
+				sure(conn.QP().PostSend(slices.Repeat([]verbs.SendWR{write}, 64)...))
+				continue
+			}
+			for range 3 {
+				scramble(out.Bytes(), rand.Uint64())
+				if err := cmp.Or(conn.Write(ctx, out.SGE(0, size), remote), conn.Read(ctx, back.SGE(0, size), remote)); err != nil {
+					return err
+				}
+				if !bytes.Equal(out.Bytes(), back.Bytes()) {
+					return fmt.Errorf("read back other bytes than were written to %s", peer)
+				}
+			}
+		}
+		p.Tell("done")
+	}
+	return nil
+}
+
+// playCrowd accepts or dials the given number of connections, moves a message on each, and tells
+// the most memory that it has had resident, in KiB.
+func playCrowd(p *player) error {
+	const workers = 8
+	ctx, count, buffers := context.Background(), sure(strconv.Atoi(p.args[0])), p.region(64*workers)
+	var one func(verbs.SGE) *rdma.Conn
+	if len(p.args) == 1 {
+		l := p.listen()
+		one = func(buffer verbs.SGE) *rdma.Conn {
+			conn := sure(l.Accept(ctx, nil))
+			sure(conn.Recv(ctx, buffer))
+			return conn
+		}
+	} else {
+		one = func(buffer verbs.SGE) *rdma.Conn {
+			conn := sure(p.Dial(ctx, p.args[1], &rdma.ConnOptions{PD: p.pd}))
+			return sure(conn, conn.Send(ctx, buffer))
+		}
+	}
+	conns := make([]*rdma.Conn, count)
+	var group sync.WaitGroup
+	for w := range workers {
+		group.Go(func() {
+			for i := w; i < count; i += workers {
+				conns[i] = one(buffers.SGE(64*w, 64))
+			}
+		})
+	}
+	group.Wait()
+	status, err := os.ReadFile("/proc/self/status")
+	for _, conn := range conns {
+		err = cmp.Or(err, conn.Err())
+	}
+	if err != nil {
+		return err
+	}
+	p.Tell(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
+	p.Hear()
+	return nil
+}
