@@ -1,0 +1,43 @@
+// Package testenv lets a test say what it needs from the machine. A test that lacks it is skipped,
+// so that `go test` passes where there is only Go. With CI=true it fails, so that CI cannot pass by
+// skipping.
+package testenv
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+// CI reports whether the tests run in continuous integration.
+func CI() bool { return os.Getenv("CI") == "true" }
+
+// Programs returns an error that lists those of the programs that are not on the PATH.
+func Programs(names ...string) error {
+	var missing []string
+	for _, name := range names {
+		if _, err := exec.LookPath(name); err != nil {
+			missing = append(missing, name)
+		}
+	}
+	if len(missing) > 0 {
+		return fmt.Errorf("not on the PATH: %s", strings.Join(missing, ", "))
+	}
+	return nil
+}
+
+// Need ends the test if lack, which says what the machine lacks, is not nil:
+//
+//	testenv.Need(t, testenv.Programs("tshark"))
+func Need(tb testing.TB, lack error) {
+	tb.Helper()
+	switch {
+	case lack == nil:
+	case CI():
+		tb.Fatalf("CI must run this test: %v", lack)
+	default:
+		tb.Skip(lack)
+	}
+}
