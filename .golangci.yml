@@ -1,0 +1,169 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - depguard
+    - errorlint
+    - exhaustive
+    - forbidigo
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+
+  settings:
+    errcheck:
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    exhaustive:
+      default-signifies-exhaustive: true
+    misspell:
+      locale: UK
+      ignore-rules: [signaled] # The name of a flag in libibverbs.
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTicker|NewTimer)$
+          msg: an engine is given the time, and returns a deadline
+        - pattern: ^(fmt\.(Print|Scan).*|print|println)$
+          msg: an engine does no I/O
+
+    depguard:
+      rules:
+        # Imports point down the layers, which are listed from the top. Each denies those above it.
+        # Tests are free to drive a package through the layers above.
+        features:
+          files: ["**/internal/{perf,ping}/**", "!$test"]
+          deny:
+            - &cli { pkg: github.com/weft/weft/internal/cli, desc: imports point down the layers }
+        rdma:
+          files: ["**/rdma/*.go", "**/rdma/rdmatest/*.go", "!$test"]
+          deny:
+            - *cli
+            - &perf { pkg: github.com/weft/weft/internal/perf, desc: imports point down the layers }
+            - &ping { pkg: github.com/weft/weft/internal/ping, desc: imports point down the layers }
+        device:
+          files: ["**/internal/device/**", "!$test"]
+          deny:
+            - *cli
+            - *perf
+            - *ping
+            - &rdma { pkg: github.com/weft/weft/rdma, desc: imports point down the layers }
+        providers:
+          files: ["**/internal/provider/*/*.go", "!$test"]
+          deny:
+            - *cli
+            - *perf
+            - *ping
+            - *rdma
+            - &device { pkg: github.com/weft/weft/internal/device, desc: imports point down the layers }
+        provider-interface:
+          files: ["**/internal/provider/*.go", "!$test"]
+          deny:
+            - *cli
+            - *perf
+            - *ping
+            - *rdma
+            - *device
+            - &providers { pkg: github.com/weft/weft/internal/provider/, desc: imports point down the layers }
+        engines:
+          files: ["**/internal/{transport,cm}/**", "!$test"]
+          deny:
+            - *cli
+            - *perf
+            - *ping
+            - *rdma
+            - *device
+            - &provider { pkg: github.com/weft/weft/internal/provider, desc: imports point down the layers }
+        queues:
+          files: ["**/internal/{queue,memory,mapped,fault}/**", "!$test"]
+          deny:
+            - *cli
+            - *perf
+            - *ping
+            - *rdma
+            - *device
+            - *provider
+            - &transport { pkg: github.com/weft/weft/internal/transport, desc: imports point down the layers }
+            - &cm { pkg: github.com/weft/weft/internal/cm, desc: imports point down the layers }
+        formats:
+          files: ["**/internal/{wire,simd,mono,units}/**", "!$test"]
+          deny:
+            - *cli
+            - *perf
+            - *ping
+            - *rdma
+            - *device
+            - *provider
+            - *transport
+            - *cm
+            - &queue { pkg: github.com/weft/weft/internal/queue, desc: imports point down the layers }
+            - &memory { pkg: github.com/weft/weft/internal/memory, desc: imports point down the layers }
+            - &mapped { pkg: github.com/weft/weft/internal/mapped, desc: imports point down the layers }
+            - &fault { pkg: github.com/weft/weft/internal/fault, desc: imports point down the layers }
+        verbs:
+          files: ["**/verbs/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd]
+
+        # Importing rdma brings in no module but x/sys.
+        library:
+          files:
+            - "**/rdma/*.go"
+            - "**/internal/{device,provider,transport,cm,queue,memory,mapped,fault,wire,simd,mono}/**"
+            - "!$test"
+          list-mode: strict
+          allow: [$gostd, golang.org/x/sys, github.com/weft/weft]
+
+        # Engines do no I/O, take no locks and draw no random numbers, so that a seed replays a run.
+        # They use package time for durations, and forbidigo keeps them from its clock.
+        pure:
+          files: ["**/internal/{transport,cm,queue}/**", "!$test"]
+          list-mode: strict
+          allow:
+            - bytes$
+            - cmp$
+            - container/
+            - encoding/binary$
+            - errors$
+            - fmt$
+            - iter$
+            - maps$
+            - math$
+            - math/bits$
+            - net/netip$
+            - slices$
+            - strconv$
+            - strings$
+            - time$
+            - github.com/weft/weft/internal/memory
+            - github.com/weft/weft/internal/mono
+            - github.com/weft/weft/internal/queue
+            - github.com/weft/weft/internal/wire/ib
+            - github.com/weft/weft/internal/wire/mad
+            - github.com/weft/weft/verbs
+
+  exclusions:
+    rules:
+      - linters: [forbidigo]
+        path-except: ^internal/(transport|cm|queue)/
+      - linters: [forbidigo]
+        path: _test\.go$
+      - linters: [errcheck]
+        path: _test\.go$
+        source: ^\s*defer .*Close\(
+      - linters: [revive]
+        text: QPS # QPs are queue pairs, not queries per second.
+
+formatters:
+  enable: [gofumpt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
