@@ -4,6 +4,7 @@ package rdma_test
 
 import (
 	"bytes"
+	"cmp"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weft/weft/internal/child"
 	"github.com/weft/weft/rdma"
@@ -44,6 +46,37 @@ func TestOneSidedOperationsNeedNothingOfTheTarget(t *testing.T) {
 	})
 }
 
+func TestAFloodedTargetStillRunsItsOwnGoroutines(t *testing.T) {
+	onTargets(t, basic, func(t *testing.T, g target) {
+		h, peer := g.open(t, 0), g.spawn(t, "echo", 1, netip.Addr{})
+		ctx := bounded(t)
+		conn := sure(h.Dial(ctx, peer.Hear(), &rdma.ConnOptions{PD: h.pd, NoKeepAlive: true}))
+		peer.Tell("idle")
+		peer.Expect("idle")
+		eventually(t, "the peer's runtime sleeps", func() bool {
+			before := cpuTime(t, peer.PID())
+			time.Sleep(25 * time.Millisecond)
+			return cpuTime(t, peer.PID()) == before
+		})
+		e, write := &end{conn.QP(), h}, verbs.SendWR{
+			Op: verbs.OpWrite, Flags: verbs.Signaled, SGL: list(h.region(offeredSize).SGE(0, offeredSize)),
+			Remote: sure(verbs.ParseRemote(conn.PrivateData())),
+		}
+		e.post(write, write, write, write)
+		e.sent(verbs.Success)
+		flooding := start(func() (err error) {
+			for done := make([]verbs.Completion, 1); err == nil; {
+				err = cmp.Or(errorOf(e.PostSend(write)), errorOf(e.SendCQ().Wait(ctx, done)), done[0].Err())
+			}
+			return err
+		})
+		peer.Tell("busy")
+		peer.Expect("busy")
+		ok(t, conn.Disconnect())
+		fails(t, await(t, flooding), verbs.Flushed)
+	})
+}
+
 func basicOrDirect(g target) bool { return g.basic || g.direct }
 
 func TestAKilledPeerEndsEveryConnection(t *testing.T) {
@@ -57,7 +90,7 @@ func TestAKilledPeerEndsEveryConnection(t *testing.T) {
 		}
 		// The peer has no receives, so these are outstanding when it dies.
 		busy.post(verbs.SendWR{ID: 2, Op: verbs.OpSend}, verbs.SendWR{ID: 3, Op: verbs.OpSend})
-		expectNoNamedFiles(t, peer)
+		expectNoNamedFiles(t)
 		peer.Kill()
 		equal(t, "ID", busy.sent(verbs.RetryExceeded).ID, 2)
 		equal(t, "ID", busy.sent(verbs.Flushed).ID, 3)
@@ -69,18 +102,14 @@ func TestAKilledPeerEndsEveryConnection(t *testing.T) {
 	})
 }
 
-// expectNoNamedFiles checks that the test's own end, which shares its memory with peer, has no
-// file in /dev/shm open or mapped, and that no name there mentions Weft or the peer.
-func expectNoNamedFiles(t *testing.T, peer *child.Process) {
+// expectNoNamedFiles checks that the memory shared with peers is not in /dev/shm, where it would
+// outlive them. Package child checks a peer's TMPDIR.
+func expectNoNamedFiles(t *testing.T) {
 	maps, err := os.ReadFile("/proc/self/maps")
 	ok(t, err)
 	equal(t, "whether a file in /dev/shm is mapped", bytes.Contains(maps, []byte("/dev/shm/")), false)
-	names, _ := filepath.Glob("/dev/shm/*") // The pattern is well formed.
-	for _, name := range names {
-		if strings.Contains(name, "weft") || strings.Contains(name, strconv.Itoa(peer.PID())) {
-			t.Errorf("found %s", name)
-		}
-	}
+	names, _ := filepath.Glob("/dev/shm/*weft*") // The pattern is well formed.
+	equal(t, "files in /dev/shm", strings.Join(names, " "), "")
 }
 
 // flooded has a flood child write to a new region of h, and returns once it does.

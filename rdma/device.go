@@ -34,7 +34,8 @@ type Options struct {
 	// host and set this to match.
 	SocketBuffer int
 	// NoOffload keeps a roce device from using UDP segmentation and receive offload. Packet
-	// filters and capture tools on this host then see single packets.
+	// filters and capture tools on this host then see single packets. Set it on both ends within a
+	// host: an end that counts on batches can ask for more single packets than its socket holds.
 	NoOffload bool
 }
 

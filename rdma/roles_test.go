@@ -3,6 +3,7 @@
 package rdma_test
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -11,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,7 +29,7 @@ import (
 func TestMain(m *testing.M) {
 	child.Main(m, map[string]child.Role{
 		"passive": onTarget(playPassive), "flood": onTarget(playFlood), "rank": onTarget(playRank),
-		"crowd": onTarget(playCrowd),
+		"crowd": onTarget(playCrowd), "echo": onTarget(playEcho),
 	})
 }
 
@@ -90,16 +92,34 @@ func playPassive(p *player) error {
 	return nil
 }
 
+// playEcho has one processor, offers a region, and repeats what it hears. It waits for that in the
+// runtime's poller, as a program that serves a socket would.
+func playEcho(p *player) error {
+	runtime.GOMAXPROCS(1)
+	offered := p.region(offeredSize)
+	sure(p.listen().Accept(context.Background(), &rdma.ConnOptions{PrivateData: offered.Remote().Bytes(), NoKeepAlive: true}))
+	if err := unix.SetNonblock(0, true); err != nil {
+		return err
+	}
+	for lines := bufio.NewScanner(os.NewFile(0, "input")); lines.Scan(); {
+		p.Tell(lines.Text())
+	}
+	return nil
+}
+
 // playFlood dials each address that it is told, and writes all of the region offered there, with
 // ones and twos in turn, until that fails.
 func playFlood(p *player) error {
 	size := sure(strconv.Atoi(p.args[0]))
-	source := p.region(2 * size)
+	source, timeout := p.region(2*size), verbs.AckTimeout(15)
+	if p.Attr().Provider == "shm" {
+		timeout = 12 // There a slow peer never looks dead, so failure can come sooner.
+	}
 	for i := range source.Bytes() {
 		source.Bytes()[i] = byte(1 + i/size)
 	}
 	for address, more := p.Hear(); more; address, more = p.Hear() {
-		conn := sure(p.Dial(context.Background(), address, &rdma.ConnOptions{PD: p.pd, Timeout: 13}))
+		conn := sure(p.Dial(context.Background(), address, &rdma.ConnOptions{PD: p.pd, Timeout: timeout}))
 		remote := sure(verbs.ParseRemote(conn.PrivateData()))
 		for i, told := 0, false; conn.Write(context.Background(), source.SGE(i%2*size, size), remote) == nil; i++ {
 			if !told && i > 2 && (p.args[1] != "true" || p.Counters().DirectBytes > 0) {

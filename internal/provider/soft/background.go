@@ -30,6 +30,7 @@ type background struct {
 	starved     bool // A descriptor is ready and cannot be served.
 
 	polls     uint
+	ticks     uint
 	worked    bool // Something has moved since the last tick.
 	yielding  bool
 	workedAt  mono.Time

@@ -17,6 +17,8 @@ const (
 	// yieldAfter is how long polls find nothing before each offers the processor to another
 	// thread, which may be the peer that they wait for.
 	yieldAfter = 10 * time.Microsecond
+	// ticksPerAlert is how many ticks pass between calls of alertRuntime.
+	ticksPerAlert = 256
 )
 
 // poll is a round of progress on behalf of the program. It reports whether the caller should
@@ -44,6 +46,9 @@ func (d *Device) noteWork() { d.worked, d.yielding = true, false }
 
 // tick reads the clock, and does what the time calls for.
 func (d *Device) tick() {
+	if d.ticks++; d.ticks%ticksPerAlert == 0 {
+		alertRuntime()
+	}
 	d.readClock()
 	if d.now.Sub(d.scannedAt) >= scanInterval && d.Scan() {
 		d.worked = true
@@ -93,3 +98,8 @@ func (d *Device) Busy() bool {
 func (d *Device) busy() bool { return d.worked || d.now.Sub(d.workedAt) <= spin }
 
 func yieldThread() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// alertRuntime makes a system call that the Go runtime sees, unlike those of the data path. Its
+// monitor sleeps while the process is idle, and a packet's arrival does not wake it, but this does.
+// Without the monitor nothing preempts a busy device or polls the program's own descriptors.
+func alertRuntime() { _, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0) }
