@@ -18,8 +18,10 @@ var oneSided = []struct {
 	op    verbs.Opcode
 	right verbs.Access
 }{
-	{verbs.OpWrite, verbs.RemoteWrite}, {verbs.OpRead, verbs.RemoteRead},
-	{verbs.OpFetchAdd, verbs.RemoteAtomic}, {verbs.OpCompareSwap, verbs.RemoteAtomic},
+	{verbs.OpWrite, verbs.RemoteWrite},
+	{verbs.OpRead, verbs.RemoteRead},
+	{verbs.OpFetchAdd, verbs.RemoteAtomic},
+	{verbs.OpCompareSwap, verbs.RemoteAtomic},
 }
 
 // guarded is a region with unregistered memory on each side, and the queue pair that serves it.

@@ -17,13 +17,13 @@ func padded(data []byte, n int) []byte {
 	return append(slices.Clone(data), make([]byte, n-len(data))...)
 }
 
-func rejection(t *testing.T, err error, want verbs.RejectReason) *verbs.RejectError {
+func rejection(t *testing.T, err error, want verbs.RejectReason) (privateData []byte) {
 	t.Helper()
 	r, is := errors.AsType[*verbs.RejectError](err)
 	if !is || r.Reason != want {
 		t.Fatalf("got error %v, want a rejection because %v", err, want)
 	}
-	return r
+	return r.PrivateData
 }
 
 func dialling(ctx context.Context, h *host, l *rdma.Listener, o *rdma.ConnOptions) <-chan error {
@@ -72,7 +72,7 @@ func TestRejectionCarriesPrivateData(t *testing.T) {
 		r := sure(l.Next(ctx))
 		sameBytes(t, "the request's data", r.PrivateData(), padded([]byte("v1"), rdma.MaxDialData))
 		ok(t, r.Reject(why))
-		sameBytes(t, "the rejection's data", rejection(t, await(t, dialled), verbs.RejectByApplication).PrivateData, why)
+		sameBytes(t, "the rejection's data", rejection(t, await(t, dialled), verbs.RejectByApplication), why)
 		fails(t, errorOf(r.Accept(ctx, nil)), verbs.ErrInvalid, "answered")
 	})
 }

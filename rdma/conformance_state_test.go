@@ -4,6 +4,7 @@ package rdma_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -54,8 +55,7 @@ func TestErrorFlushesAndResetAllowsReuse(t *testing.T) {
 		// Packets of the first connection may still arrive. Far from its PSNs, they are duplicates.
 		first := a.Endpoint().PSN.Add(1 << 20)
 		join(a, b, func(attr *verbs.QPAttr) { attr.SendPSN, attr.RecvPSN = first, first })
-		for cq := b.RecvCQ(); sure(cq.Poll(make([]verbs.Completion, 1))) > 0; { // The send may have met receive 5.
-		}
+		sure(b.RecvCQ().Poll(make([]verbs.Completion, 1))) // The send may have met receive 5.
 		a.warm(g, remote.Remote())
 		for _, op := range transfers {
 			transfer(t, a, b, local, remote, op, 50_000)
@@ -105,6 +105,20 @@ func TestALateReceive(t *testing.T) {
 				t.Errorf("%d waits took %v, and the timer asks for %v", waits, took, least)
 			}
 		}
+	})
+}
+
+func TestASendThatWaitsForAReceiveBacksOff(t *testing.T) {
+	onTargets(t, basic, func(t *testing.T, g target) {
+		ha, hb := g.hosts(t)
+		client, server := connect(ha, hb)
+		ctx, began := bounded(t), time.Now()
+		sent := start(func() error { return client.Send(ctx, verbs.SGE{}) })
+		eventually(t, "it has been refused often", func() bool { return hb.Counters().RNRNAKsSent >= 70 })
+		if took := time.Since(began); took < 100*time.Millisecond {
+			t.Errorf("70 tries came within %v", took)
+		}
+		ok(t, errors.Join(errorOf(server.Recv(ctx, verbs.SGE{})), await(t, sent)))
 	})
 }
 

@@ -24,8 +24,8 @@ type QPOptions struct {
 // The settings of Connect, and the defaults of Dial and Accept.
 const (
 	defaultTimeout  verbs.AckTimeout = 16
-	defaultRetry                     = 7
-	defaultMaxReads                  = 16
+	defaultRetry    int              = 7
+	defaultMaxReads int              = 16
 )
 
 func withDefaults(c verbs.QPCap) verbs.QPCap {

@@ -83,7 +83,7 @@ func Start(t testing.TB, role string, args ...string) *Process {
 	p.check(err)
 	out, childsEnd, err := os.Pipe()
 	p.check(err)
-	defer childsEnd.Close()
+	defer func() { _ = childsEnd.Close() }()
 	p.out, p.lines, p.cmd.Stdout, p.cmd.Stderr = out, bufio.NewReader(out), childsEnd, os.Stderr
 	p.check(p.cmd.Start())
 	t.Cleanup(func() {

@@ -31,7 +31,7 @@ func (m *MR) load(word *atomic.Uint64) (value uint64) {
 }
 
 func (m *MR) loadInStep(word *atomic.Uint64) (value uint64) {
-	m.dev.Synchronize(func() { value = word.Load() })
+	m.dev.Synchronise(func() { value = word.Load() })
 	return value
 }
 

@@ -45,8 +45,8 @@ type Device interface {
 	// Watch asks for one call of changed, after a peer next may have written to local memory.
 	// It replaces an earlier request.
 	Watch(changed func())
-	// Synchronize runs f while the device's own goroutine is not touching registered memory.
-	Synchronize(f func())
+	// Synchronise runs f while the device's own goroutine is not touching registered memory.
+	Synchronise(f func())
 
 	// Listen claims a port, or a free one for port 0, and passes on its connection requests.
 	Listen(addr netip.AddrPort, backlog int, request func(Conn)) (Listener, error)

@@ -33,6 +33,7 @@ const (
 )
 
 func (l *link) slotName(slot int) string { return fmt.Sprintf("roce/%v/slot/%d", l.host.addr, slot) }
+
 func (l *link) portName(port uint16) string {
 	return fmt.Sprintf("roce/%v/port/%d", l.host.addr, port)
 }

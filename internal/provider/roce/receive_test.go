@@ -60,7 +60,7 @@ func FuzzPackets(f *testing.F) {
 			}
 			var intact bool
 			var delivered uint64
-			r.Synchronize(func() {
+			r.Synchronise(func() {
 				l.setOrigin(source, true, true)
 				if control&sealed != 0 && n >= ib.BTHSize {
 					l.origin.flow.Seal(packet, 0)

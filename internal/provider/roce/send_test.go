@@ -24,7 +24,7 @@ func TestAnInterfaceThatCannotSegmentGetsSinglePackets(t *testing.T) {
 	look := func() {
 		segmenting, window = r.link.segmenting, r.qp.(*soft.QP).Route().(*route).path.window
 	}
-	r.Synchronize(func() {
+	r.Synchronise(func() {
 		look()
 		for i := range n {
 			r.memory[regionSize+i] = byte(i % 251)
@@ -47,7 +47,7 @@ func TestAnInterfaceThatCannotSegmentGetsSinglePackets(t *testing.T) {
 	if !bytes.Equal(r.memory[regionSize:][:n], r.memory[regionSize+n:][:n]) {
 		t.Error("the bytes differ")
 	}
-	if r.Synchronize(look); segmenting || window.Cost(256, 128) != looseCost(256, 128) {
+	if r.Synchronise(look); segmenting || window.Cost(256, 128) != looseCost(256, 128) {
 		t.Error("the link still counts on batches")
 	}
 }

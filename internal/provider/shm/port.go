@@ -75,7 +75,7 @@ func (l *link) Resolve(ctx context.Context, addr netip.AddrPort) (gid verbs.GID,
 		return gid, from, err
 	}
 	conn := os.NewFile(uintptr(fd), "weft-port")
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	wait, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
 	defer context.AfterFunc(wait, func() { _ = conn.Close() })()

@@ -96,12 +96,12 @@ func (c *conn) LocalAddr() netip.AddrPort  { return c.cm.LocalAddr() }
 func (c *conn) RemoteAddr() netip.AddrPort { return c.cm.RemoteAddr() }
 
 func (c *conn) PrivateData() (data []byte) {
-	c.dev.Synchronize(func() { data = c.cm.PrivateData() })
+	c.dev.Synchronise(func() { data = c.cm.PrivateData() })
 	return data
 }
 
 func (c *conn) QPAttr(p provider.ConnParams) (attr verbs.QPAttr) {
-	c.dev.Synchronize(func() { attr = c.cm.QPAttr(p.Params) })
+	c.dev.Synchronise(func() { attr = c.cm.QPAttr(p.Params) })
 	return attr
 }
 

@@ -78,9 +78,9 @@ func (c *cq) Poll(out []verbs.Completion) (n int, err error) {
 	return n, err
 }
 
-func (c *cq) Arm(solicitedOnly bool) { c.dev.Synchronize(func() { c.entries.Arm(solicitedOnly) }) }
+func (c *cq) Arm(solicitedOnly bool) { c.dev.Synchronise(func() { c.entries.Arm(solicitedOnly) }) }
 
 func (c *cq) Close() error {
-	c.dev.Synchronize(func() { c.closed = true })
+	c.dev.Synchronise(func() { c.closed = true })
 	return nil
 }

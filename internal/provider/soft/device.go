@@ -125,8 +125,8 @@ func (d *Device) Counters() verbs.Counters {
 	return c
 }
 
-// Synchronize implements provider.Device.
-func (d *Device) Synchronize(f func()) {
+// Synchronise implements provider.Device.
+func (d *Device) Synchronise(f func()) {
 	d.lock.Lock()
 	defer d.lock.Unlock()
 	f()
@@ -171,14 +171,14 @@ const linger = 500 * time.Millisecond
 func (d *Device) Close() error {
 	d.Rest()
 	closing := func() (n int) {
-		d.Synchronize(func() { n = d.cm.Closing() })
+		d.Synchronise(func() { n = d.cm.Closing() })
 		return n
 	}
 	for end := time.Now().Add(linger); closing() > 0 && time.Now().Before(end); {
 		time.Sleep(time.Millisecond)
 	}
 	var err error
-	d.Synchronize(func() {
+	d.Synchronise(func() {
 		d.closed, err = true, d.link.Close()
 		d.rouse()
 	})

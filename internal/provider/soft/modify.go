@@ -5,6 +5,7 @@ package soft
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/verbs"
@@ -63,11 +64,17 @@ func (qp *QP) change(attr *verbs.QPAttr, mask verbs.QPMask, closing bool) error 
 	return errors.Join(err, revocation.Wait())
 }
 
+// rnrBackoff is the longest gap between the tries of a send that waits for ever for a receive. It
+// is long enough for both devices to park.
+const rnrBackoff = 10 * time.Millisecond
+
 func (qp *QP) attach(route Route) {
 	p := route.Path()
 	qp.route, qp.path, qp.member = route, p, len(p.members)
 	p.members = append(p.members, qp)
-	qp.engine.Tune(route.Tuning())
+	tuning := route.Tuning()
+	tuning.RNRBackoff = rnrBackoff
+	qp.engine.Tune(tuning)
 }
 
 func (qp *QP) detach() {

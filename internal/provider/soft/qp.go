@@ -103,13 +103,13 @@ func (qp *QP) Number() verbs.QPN { return qp.engine.Number() }
 
 // Attr implements provider.QP.
 func (qp *QP) Attr() (attr verbs.QPAttr) {
-	qp.dev.Synchronize(func() { attr = *qp.engine.Attr() })
+	qp.dev.Synchronise(func() { attr = *qp.engine.Attr() })
 	return attr
 }
 
 // Err implements provider.QP.
 func (qp *QP) Err() (err error) {
-	qp.dev.Synchronize(func() { err = qp.engine.Err() })
+	qp.dev.Synchronise(func() { err = qp.engine.Err() })
 	return err
 }
 
