@@ -20,6 +20,6 @@ func wrap(what string, err error) error {
 //
 //go:nosplit
 func lend[T verbs.SendWR | verbs.RecvWR | verbs.Completion](s []T) []T {
-	hidden := *(*[3]uintptr)(unsafe.Pointer(&s))
-	return *(*[]T)(unsafe.Pointer(&hidden))
+	data := uintptr(unsafe.Pointer(unsafe.SliceData(s)))
+	return unsafe.Slice(*(**T)(unsafe.Pointer(&data)), len(s))
 }

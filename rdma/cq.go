@@ -30,7 +30,7 @@ func (c *CQ) ID() uint32 { return c.cq.ID() }
 
 // Poll moves the oldest completions to out, and returns how many. If there are none it drives
 // the device once, but does not wait. A request's failure is in its Status, not in the error.
-func (c *CQ) Poll(out []verbs.Completion) (int, error) { return c.cq.Poll(lend(out)) }
+func (c *CQ) Poll(out []verbs.Completion) (int, error) { return c.cq.Poll(lend(out), false) }
 
 // Wait is Poll that waits for at least one completion, or for ctx to end. It drives the device
 // for a moment, or for as long as that is busy, and then sleeps.

@@ -89,7 +89,7 @@ func (l *lane) collect(out *[1]verbs.Completion) (found bool, err error) {
 		return true, nil
 	}
 	for {
-		if n, err := l.cq.Poll(out[:]); n == 0 {
+		if n, err := l.cq.cq.Poll(lend(out[:]), true); n == 0 {
 			return false, err
 		}
 		key := laneKey{out[0].QPN, out[0].ID}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/weft/weft/internal/device"
+	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/verbs"
 )
 
@@ -37,6 +38,7 @@ func withDefaults(c verbs.QPCap) verbs.QPCap {
 
 // QP is a queue pair. Requests on each of its queues are carried out and completed in the order posted.
 type QP struct {
+	poster         provider.QP // The provider's part of qp, one load nearer.
 	qp             *device.QP
 	pd             *PD
 	sendCQ, recvCQ *CQ
@@ -55,6 +57,7 @@ func (p *PD) CreateQP(opts QPOptions) (*QP, error) {
 	}); err != nil {
 		return nil, wrap("create queue pair", err)
 	}
+	q.poster = q.qp.QP
 	return q, nil
 }
 
@@ -127,10 +130,10 @@ func (q *QP) Activate(qkey verbs.QKey) error {
 // than many calls. It returns how many it took; if not all, the error is about the next, and is
 // verbs.ErrQueueFull if that has only to wait. A request leaves the queue when it completes,
 // whether or not it is signalled.
-func (q *QP) PostSend(wrs ...verbs.SendWR) (int, error) { return q.qp.PostSend(lend(wrs)) }
+func (q *QP) PostSend(wrs ...verbs.SendWR) (int, error) { return q.poster.PostSend(lend(wrs)) }
 
 // PostRecv adds requests to the receive queue. Its results are as for PostSend.
-func (q *QP) PostRecv(wrs ...verbs.RecvWR) (int, error) { return q.qp.PostRecv(lend(wrs)) }
+func (q *QP) PostRecv(wrs ...verbs.RecvWR) (int, error) { return q.poster.PostRecv(lend(wrs)) }
 
 // Close destroys the queue pair. Its requests end with no completion. It revokes the peer's
 // access, and can fail as MR.Close does.

@@ -212,6 +212,7 @@ func (f *perfFlags) measure(cmd *cobra.Command, opts *rdma.Options) (err error) 
 	if f.duration == 0 {
 		f.duration = f.defaultDuration(len(tests))
 	}
+	var client *perf.Client
 	if f.connect == "" {
 		peer, startErr := perf.StartPeer([]string{
 			"perf", "--child", "--listen=127.0.0.1:0", "--faults=" + f.faults.text, "--socket-buffer=" + f.socketBuffer.String(),
@@ -220,9 +221,10 @@ func (f *perfFlags) measure(cmd *cobra.Command, opts *rdma.Options) (err error) 
 			return startErr
 		}
 		defer func() { err = errors.Join(err, peer.Close()) }()
-		f.connect = peer.Address
+		client, err = peer.Dial(cmd.Context(), opts)
+	} else {
+		client, err = perf.Dial(cmd.Context(), f.connect, opts)
 	}
-	client, err := perf.Dial(cmd.Context(), f.connect, opts)
 	if err != nil {
 		return err
 	}

@@ -46,13 +46,21 @@ func (c *CQ) Arm(solicitedOnly bool) <-chan struct{} {
 	return c.ready
 }
 
+const quickPolls = 8
+
 // Wait is Poll that waits for at least one completion.
 func (c *CQ) Wait(ctx context.Context, out []verbs.Completion) (n int, err error) {
 	if len(out) == 0 {
 		return 0, fmt.Errorf("%w: there is no room for a completion", verbs.ErrInvalid)
 	}
+	// Most waits end here, with the least on the way back to the caller.
+	for range quickPolls {
+		if n, err = c.Poll(out, true); n > 0 || err != nil {
+			return n, err
+		}
+	}
 	err = c.Await(ctx, nil, nil, func() (bool, error) {
-		n, err = c.Poll(out)
+		n, err = c.Poll(out, true)
 		return n > 0, err
 	})
 	return n, err

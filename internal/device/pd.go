@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft/weft/internal/mapped"
 	"github.com/weft/weft/internal/provider"
@@ -39,8 +40,10 @@ type MR struct {
 	Bytes      []byte
 	LKey, RKey verbs.Key
 
-	mr      provider.MR
-	waiters sync.RWMutex // Each Wait holds it for reading.
+	mr       provider.MR
+	waiters  sync.RWMutex // Each Wait holds it for reading.
+	closed   bool         // Guarded by waiters.
+	byPacket atomic.Bool  // A packet made the last change that a Wait polled for.
 }
 
 // mrCloser is what the node closes.
@@ -49,9 +52,9 @@ type mrCloser struct{ *MR }
 // Close first lets the waiters leave, since the program may unmap their word once it returns.
 func (m mrCloser) Close() error {
 	m.waiters.Lock()
-	mr := m.mr
+	m.closed = true
 	m.waiters.Unlock()
-	return mr.Close()
+	return m.mr.Close()
 }
 
 // Register registers b.

@@ -10,9 +10,9 @@ import (
 	"github.com/weft/weft/verbs"
 )
 
-// looksPerPoll is how often a waiter reads its word between rounds of progress. A peer may write
-// it directly, and then a round only delays the news.
-const looksPerPoll = 64
+// directLooks is how often a waiter reads its word between rounds of progress, if the region's
+// last change came straight from the peer. A round would only delay the news of another.
+const directLooks = 500
 
 func (m *MR) word(offset int) (*atomic.Uint64, error) {
 	if offset < 0 || offset > len(m.Bytes)-8 || mapped.Address(m.Bytes[offset:])%8 != 0 {
@@ -51,18 +51,34 @@ func (m *MR) Wait(ctx context.Context, offset int, old uint64) (uint64, error) {
 		return old, err
 	}
 	m.waiters.RLock()
-	defer m.waiters.RUnlock()
-	if m.isClosing() {
+	value, err := m.wait(ctx, word, old)
+	m.waiters.RUnlock()
+	return value, err
+}
+
+func (m *MR) wait(ctx context.Context, word *atomic.Uint64, old uint64) (uint64, error) {
+	if m.closed {
 		return old, verbs.ErrClosed
 	}
-	for s := (spinner{dev: m.dev, stopped: m.closing}); ; {
-		for range looksPerPoll {
+	looks, byPacket := 1, m.byPacket.Load()
+	if !byPacket && !raceDetector {
+		looks = directLooks
+	}
+	s := spinner{dev: m.dev, stopped: m.closing}
+	for {
+		for range looks {
 			if value := m.load(word); value != old {
 				s.stop()
 				return value, nil
 			}
 		}
-		if m.dev.Progress(); !s.again(ctx) {
+		arrived := m.dev.Progress(byPacket)
+		if value := m.load(word); value != old {
+			m.byPacket.Store(arrived)
+			s.stop()
+			return value, nil
+		}
+		if !s.again(ctx) {
 			return m.sleep(ctx, word, old)
 		}
 	}

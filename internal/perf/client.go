@@ -20,6 +20,7 @@ type Client struct {
 	devices devices
 	seed    uint64
 	watch   stopwatch
+	pinned  bool
 }
 
 // dialTimeout bounds the TCP connection to the server.
@@ -140,6 +141,9 @@ func (c *Client) round(ctx context.Context, p phase, work workload, count int) (
 		watch.reset(count)
 	} else {
 		watch, s.messages = nil, count*p.QPs*p.batch()
+	}
+	if c.pinned && p.Device != TCP { // A goroutine that blocks is slower to wake on a thread of its own.
+		defer pin(clientCPU)()
 	}
 	m, start := startMeter(work), time.Now()
 	if err = work.run(ctx, r, watch); err != nil {

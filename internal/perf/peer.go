@@ -2,17 +2,27 @@ package perf
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"strings"
+
+	"github.com/weft/weft/rdma"
+)
+
+// Left to itself, a scheduler can keep two processes that wake each other on one processor for
+// longer than a measurement lasts. So a Peer and its client's thread each get their own.
+const (
+	serverCPU = iota
+	clientCPU
 )
 
 // Peer is a server in a child process.
 type Peer struct {
-	Address string
+	address string
 	cmd     *exec.Cmd
 	leash   io.Closer
 }
@@ -29,16 +39,27 @@ func StartPeer(args []string, stderr io.Writer) (*Peer, error) {
 	leash, inErr := p.cmd.StdinPipe()
 	out, outErr := p.cmd.StdoutPipe()
 	if err = errors.Join(inErr, outErr); err == nil {
+		unpin := pin(serverCPU)
 		err = p.cmd.Start()
+		unpin()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("start the peer process: %w", err)
 	}
 	line, err := bufio.NewReader(out).ReadString('\n')
-	if p.leash, p.Address = leash, strings.TrimSpace(line); err != nil {
+	if p.leash, p.address = leash, strings.TrimSpace(line); err != nil {
 		return nil, errors.Join(errors.New("the peer process did not start to listen"), p.Close())
 	}
 	return p, nil
+}
+
+// Dial connects a client to the peer.
+func (p *Peer) Dial(ctx context.Context, opts *rdma.Options) (*Client, error) {
+	c, err := Dial(ctx, p.address, opts)
+	if err == nil {
+		c.pinned = true
+	}
+	return c, err
 }
 
 // Close ends the child, and waits for it.

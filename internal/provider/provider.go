@@ -36,8 +36,9 @@ type Device interface {
 	// CreateCQ makes a completion queue. It calls notify once for each Arm, and on an overrun.
 	CreateCQ(depth int, notify func()) (CQ, error)
 
-	// Progress drives the device for a moment, on behalf of a caller that polls memory.
-	Progress()
+	// Progress drives the device for a moment, on behalf of a caller that polls memory. It
+	// reports whether any packet moved. Patient is as for CQ.Poll.
+	Progress(patient bool) bool
 	// Busy reports whether packets have moved in the last moment, so that polling is still worthwhile.
 	Busy() bool
 	// Rest says that the caller will stop polling, so the device must drive itself.
@@ -81,8 +82,9 @@ type AH interface {
 type CQ interface {
 	io.Closer
 	ID() uint32
-	// Poll fills out with the oldest completions. It does not keep out.
-	Poll(out []verbs.Completion) (int, error)
+	// Poll fills out with the oldest completions. It does not keep out. If patient, the caller has
+	// nothing else to do, and it may wait for a fraction of a microsecond.
+	Poll(out []verbs.Completion, patient bool) (int, error)
 	Arm(solicitedOnly bool)
 }
 

@@ -27,15 +27,15 @@ func (q *RecvQueue) Post(wr *verbs.RecvWR) error {
 		return verbs.ErrQueueFull
 	}
 	w := q.Push()
-	w.ID, w.Length = wr.ID, int(min(length(wr.SGL), verbs.MaxMessage))
-	w.SGL.set(wr.SGL, q.MaxSGE)
+	w.ID, w.Length = wr.ID, int(min(w.SGL.set(wr.SGL, q.MaxSGE), verbs.MaxMessage))
 	return nil
 }
 
 // Complete ends the oldest receive. The caller adds what arrived to the completion it returns.
 func (q *RecvQueue) Complete(status verbs.Status, flags verbs.CompletionFlags) *verbs.Completion {
 	c := q.CQ.Push(status != verbs.Success || flags&verbs.WasSolicited != 0)
-	*c = verbs.Completion{ID: q.Front().ID, Status: status, Op: verbs.OpRecv, Flags: flags, QPN: q.QPN}
+	*c = verbs.Completion{} // A literal with fields is built on the stack, and copying it from there stalls.
+	c.ID, c.Status, c.Op, c.Flags, c.QPN = q.Front().ID, status, verbs.OpRecv, flags, q.QPN
 	q.Pop()
 	return c
 }

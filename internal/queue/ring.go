@@ -33,11 +33,11 @@ func (r *Ring[T]) Clear() { r.head = r.tail }
 
 // Push adds an entry and returns it, holding whatever its slot held last.
 func (r *Ring[T]) Push() *T {
-	if r.Len() == len(r.slots) {
+	if int(r.tail-r.head) == len(r.slots) {
 		r.grow()
 	}
 	r.tail++
-	return r.At(r.tail - 1)
+	return &r.slots[(r.tail-1)&uint64(len(r.slots)-1)]
 }
 
 func (r *Ring[T]) grow() {

@@ -55,13 +55,19 @@ func (q *SendQueue) Post(wr *verbs.SendWR) error {
 	if q.Len() == q.Depth {
 		return verbs.ErrQueueFull
 	}
-	w := q.Push()
-	w.ID, w.Op, w.Flags, w.Status, w.Imm, w.Length = wr.ID, wr.Op, wr.Flags, verbs.Success, wr.Imm, int(n)
+	w := q.Add(wr)
 	w.Addr, w.RKey, w.To = wr.Remote.Addr, wr.Remote.RKey, wr.To
 	if w.SwapAdd, w.Compare = wr.Add, 0; wr.Op == verbs.OpCompareSwap {
 		w.SwapAdd, w.Compare = wr.Swap, wr.Compare
 	}
-	w.SGL.set(wr.SGL, q.MaxSGE)
+	return nil
+}
+
+// Add adds wr, which must be valid and have room. It copies only what an RC send needs.
+func (q *SendQueue) Add(wr *verbs.SendWR) *Send {
+	w := q.Push()
+	w.ID, w.Op, w.Flags, w.Status, w.Imm = wr.ID, wr.Op, wr.Flags, verbs.Success, wr.Imm
+	w.Length = int(w.SGL.set(wr.SGL, q.MaxSGE)) + len(wr.Inline)
 	w.Inline = w.Inline[:0]
 	if len(wr.Inline) > 0 {
 		if w.Inline == nil {
@@ -69,7 +75,7 @@ func (q *SendQueue) Post(wr *verbs.SendWR) error {
 		}
 		w.Inline = append(w.Inline, wr.Inline...)
 	}
-	return nil
+	return w
 }
 
 func (q *SendQueue) check(wr *verbs.SendWR, n uint64) error {

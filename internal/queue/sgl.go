@@ -21,17 +21,19 @@ func (s *SGL) Entries() []verbs.SGE {
 	return s.many[:s.n]
 }
 
-func (s *SGL) set(list []verbs.SGE, most int) {
-	switch s.n = len(list); s.n {
-	case 0:
-	case 1:
+// Only returns the list's entry, and whether it has exactly one.
+func (s *SGL) Only() (*verbs.SGE, bool) { return &s.one[0], s.n == 1 }
+
+// set copies list, and returns its length in bytes.
+func (s *SGL) set(list []verbs.SGE, most int) uint64 {
+	if s.n = len(list); s.n == 1 {
 		s.one[0] = list[0]
-	default:
-		if s.many == nil {
-			s.many = make([]verbs.SGE, most)
-		}
-		copy(s.many, list)
+		return uint64(list[0].Length)
 	}
+	if s.n > 1 && s.many == nil {
+		s.many = make([]verbs.SGE, most)
+	}
+	return length(s.many[:copy(s.many, list)])
 }
 
 func length(list []verbs.SGE) (n uint64) {

@@ -58,7 +58,7 @@ func (l *link) setOrigin(source netip.AddrPort, direct, forwarded bool) {
 
 func (l *link) localPort() netip.AddrPort { return netip.AddrPortFrom(l.host.addr, wire.Port) }
 
-func (l *link) Receive() bool {
+func (l *link) Receive(bool) bool {
 	// A lone packet is what the program is waiting for, so nothing more is read before it is told.
 	n := l.read(l.hot)
 	if n > 0 && l.streak && n < len(l.buf)/4 {

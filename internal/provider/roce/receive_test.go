@@ -70,7 +70,7 @@ func FuzzPackets(f *testing.F) {
 				l.handle(packet, 0)
 				delivered = r.Count().PacketsReceived - before
 			})
-			if r.Progress(); !intact && delivered > 0 {
+			if r.Progress(false); !intact && delivered > 0 {
 				t.Fatalf("delivered %x, whose ICRC is wrong", packet)
 			}
 		}

@@ -62,7 +62,7 @@ func (r *rig) reconnect() {
 		sure(0, r.qp.Modify(attr, mask))
 		attr.State++
 	}
-	sure(r.cq.Poll(make([]verbs.Completion, 16)))
+	sure(r.cq.Poll(make([]verbs.Completion, 16), false))
 }
 
 func (r *rig) sge(n int) []verbs.SGE {

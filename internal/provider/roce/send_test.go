@@ -38,7 +38,7 @@ func TestAnInterfaceThatCannotSegmentGetsSinglePackets(t *testing.T) {
 	}
 	sure(r.qp.PostSend([]verbs.SendWR{{Op: verbs.OpWrite, Flags: verbs.Signaled, SGL: r.sge(n), Remote: r.remote.At(n)}}))
 	var done [1]verbs.Completion
-	for sure(r.cq.Poll(done[:])) == 0 { // A request always ends, if only when its retries do.
+	for sure(r.cq.Poll(done[:], false)) == 0 { // A request always ends, if only when its retries do.
 		runtime.Gosched()
 	}
 	if c := r.Counters(); done[0].Status != verbs.Success || c.BadICRC+c.SendDrops > 0 {

@@ -27,6 +27,9 @@ const (
 
 // channel is the shared memory of one direction. Its sender makes it; pages are taken as they are used.
 type channel struct {
+	// Go checks a pointer for nil by reading its first byte, so nobody may write near that.
+	_ [line]byte
+
 	// The receiver writes these three groups.
 	consumed atomic.Uint64 // Slots that it has finished with.
 	_        [line - 8]byte
@@ -34,7 +37,7 @@ type channel struct {
 	watching atomic.Uint32 // It wants the doorbell after the next direct write. The sender clears it.
 	_        [line - 8]byte
 	using    atomic.Uint64 // The two cells that the copy it is making rests on, or 0.
-	_        [2*line - 8]byte
+	_        [line - 8]byte
 
 	slots [slotCount]slot
 	arena [arenaSize]byte // Payloads too long for a slot, in the order of their slots.

@@ -3,6 +3,8 @@
 package shm
 
 import (
+	"sync/atomic"
+
 	"github.com/weft/weft/internal/mapped"
 	"github.com/weft/weft/internal/memory"
 	"github.com/weft/weft/verbs"
@@ -16,7 +18,7 @@ type remoteSegment struct {
 }
 
 // remoteRegion is a region that a peer has granted. It is dropped only once its cell has
-// changed, so a stale pointer to it fails the check before it reaches the bytes.
+// changed, so a stale target fails the check before it reaches the bytes.
 type remoteRegion struct {
 	memory.Region
 	cell    cell
@@ -30,24 +32,37 @@ type qpGrant struct {
 	access verbs.Access
 }
 
-func (in *inbound) alive(c cell) bool {
-	return c.Serial != 0 && in.cells[c.Index%cellCount].Load() == c.Serial
+func (in *inbound) alive(c cell) bool { return in.cells[c.Index%cellCount].Load() == c.Serial }
+
+// pass is the two grants that a copy rests on.
+type pass struct {
+	using      *atomic.Uint64
+	qp, region *atomic.Uint32
+	indexes    uint64
+	serials    uint64
 }
 
-// enter announces a copy under two grants, and reports whether both still hold.
-func (in *inbound) enter(qp, region cell) bool {
-	in.using.Store(uint64(qp.Index)<<32 | uint64(region.Index))
-	if in.alive(qp) && in.alive(region) {
+func (in *inbound) pass(qp, region cell) pass {
+	return pass{
+		&in.using, &in.cells[qp.Index%cellCount], &in.cells[region.Index%cellCount],
+		uint64(qp.Index)<<32 | uint64(region.Index), uint64(qp.Serial)<<32 | uint64(region.Serial),
+	}
+}
+
+// enter announces a copy, and reports whether both grants still hold. Clearing using ends it.
+func (p *pass) enter() bool {
+	if p.using.Store(p.indexes); uint64(p.qp.Load())<<32|uint64(p.region.Load()) == p.serials {
 		return true
 	}
-	in.leave()
+	p.using.Store(0)
 	return false
 }
 
-func (in *inbound) leave() { in.using.Store(0) }
-
 // addRegion maps a granted region. If it cannot, the channel must end: references to it would be lost for ever.
 func (in *inbound) addRegion(n *note, fd int) bool {
+	if n.Cell.Serial == 0 { // It would look alive once revoked.
+		return false
+	}
 	if old := in.regions[n.Key]; old != nil {
 		if in.alive(old.cell) {
 			return false
@@ -103,44 +118,63 @@ func (l *link) addGrant(in *inbound, n *note) {
 	}
 }
 
-// enterReference returns the payload that src names, to be followed by leave, or else nil.
+// enterReference returns the payload that src names, having entered, or else nil.
 func (l *link) enterReference(in *inbound, src *source) []byte {
 	r := in.regions[src.key]
 	if r == nil || !in.alive(r.cell) {
 		l.readNotes(in) // A grant is sent ahead of its first reference.
 		r = in.regions[src.key]
 	}
-	if r == nil || !r.Holds(src.addr, uint64(src.size)) || !in.enter(src.qp, r.cell) {
+	if r == nil || !r.Holds(src.addr, uint64(src.size)) {
+		return nil
+	}
+	if pass := in.pass(src.qp, r.cell); !pass.enter() {
 		return nil
 	}
 	return r.Slice(src.addr, src.size)
 }
 
+// target is the region that a route last used directly, with all that a check needs in one place.
+type target struct {
+	key    verbs.Key
+	access verbs.Access // What both grants allow. The zero target allows nothing.
+	addr   uint64
+	bytes  []byte
+	pass
+}
+
+// aim makes the region with a key the target. It allows nothing unless both grants are there.
+func (r *route) aim(key verbs.Key) {
+	r.target = target{}
+	if in := r.peer.in; in != nil && r.grant.access != 0 {
+		if region := in.regions[key]; region != nil && region.Domain == r.grant.domain {
+			r.target = target{key, region.Access & r.grant.access, region.Addr, region.Bytes, in.pass(r.grant.cell, region.cell)}
+		}
+	}
+}
+
 // Enter implements transport.Shortcut.
 func (r *route) Enter(key verbs.Key, addr uint64, n int, need verbs.Access) []byte {
-	in, region := r.peer.in, r.region
-	if in == nil || r.grant.access&need == 0 {
-		return nil
-	}
-	if region == nil || region.Key != key {
-		if region = in.regions[key]; region == nil {
+	t := &r.target
+	if t.key != key || t.access&need == 0 || r.peer.in == nil {
+		if r.aim(key); t.access&need == 0 {
 			return nil
 		}
-		r.region = region
 	}
-	if region.Domain != r.grant.domain || region.Access&need == 0 || !region.Holds(addr, uint64(n)) {
+	offset, size := addr-t.addr, uint64(len(t.bytes))
+	if offset > size || uint64(n) > size-offset {
 		return nil
 	}
-	if !in.enter(r.grant.cell, region.cell) {
-		r.region = nil
+	if !t.enter() {
+		t.access = 0
 		return nil
 	}
-	return region.Slice(addr, n)
+	return t.bytes[offset : offset+uint64(n)]
 }
 
 // Leave implements transport.Shortcut.
 func (r *route) Leave() {
-	r.peer.in.leave()
+	r.target.using.Store(0)
 	if o := r.peer.out; o.watching.Load() != 0 && o.watching.Swap(0) != 0 {
 		o.ring()
 	}

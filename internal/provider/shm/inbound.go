@@ -15,6 +15,10 @@ import (
 // slotsPerRound is the most taken from one channel before the others, and the ACKs, have a turn.
 const slotsPerRound = 8
 
+// patientLooks is how many rings a patient Receive looks at. Between looks, a round takes longer
+// than a message does.
+const patientLooks = 200
+
 // inbound is the receiving end of a channel. Until its hello it has only a socket.
 type inbound struct {
 	*channel
@@ -91,11 +95,17 @@ func (l *link) closeInbound(in *inbound) {
 
 func (in *inbound) waiting() bool { return published(in.slots[in.next%slotCount].word.Load(), in.next) }
 
-func (l *link) Receive() (got bool) {
-	for _, in := range l.inbounds {
-		if in.waiting() {
-			l.consume(in, slotsPerRound)
-			got = true
+func (l *link) Receive(patient bool) (got bool) {
+	looks := len(l.inbounds)
+	if patient {
+		looks = max(looks, patientLooks)
+	}
+	for ; looks > 0 && !got && len(l.inbounds) > 0; looks -= len(l.inbounds) {
+		for _, in := range l.inbounds {
+			if in.waiting() {
+				l.consume(in, slotsPerRound)
+				got = true
+			}
 		}
 	}
 	return got
@@ -153,6 +163,9 @@ func (l *link) consume(in *inbound, limit int) {
 
 func (l *link) receiveFrame(in *inbound, kind byte, body []byte) (err error) {
 	p := &l.packet
+	if kind == frameTrain {
+		return l.receiveTrain(in, body)
+	}
 	if kind == frameInline {
 		if p.Payload, err = p.Decode(body); err == nil {
 			l.deliver(in)
@@ -171,7 +184,7 @@ func (l *link) receiveFrame(in *inbound, kind byte, body []byte) (err error) {
 	// If the sender has taken the memory back, the packet is lost, and its next try fails there.
 	if p.Payload = l.enterReference(in, &src); p.Payload != nil {
 		l.deliver(in)
-		in.leave()
+		in.using.Store(0)
 	}
 	return nil
 }

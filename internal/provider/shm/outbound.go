@@ -5,6 +5,7 @@ package shm
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft/weft/internal/mapped"
 	"github.com/weft/weft/internal/memory"
@@ -23,8 +24,12 @@ type outbound struct {
 	segment *mapped.Segment
 
 	produced uint64 // Slots published. The next is being filled.
-	used     int    // Bytes of frames in that one.
-	freed    uint64 // The last reading of channel.consumed.
+	used     int    // Bytes of frames for that one.
+	// stage gathers them. Written in place, each would pull the line from the receiver that polls it.
+	stage       [slotData]byte
+	unannounced bool          // A slot has been published since the last announce.
+	barrier     atomic.Uint32 // Storing to it is a full barrier.
+	freed       uint64        // The last reading of channel.consumed.
 
 	// Positions in the arena count up without wrapping.
 	arenaHead, arenaFreed uint64
@@ -88,16 +93,24 @@ func (o *outbound) frame(n int) []byte {
 		o.publish()
 	}
 	o.used += n
-	return o.slots[o.produced%slotCount].data[o.used-n : o.used]
+	return o.stage[o.used-n : o.used]
 }
 
-// publish hands the slot being filled to the receiver. The store is a full barrier, so either
-// this sees that the receiver sleeps, or the receiver sees the slot before it does.
+// publish hands the slot being filled to the receiver, which may be asleep until announce.
 func (o *outbound) publish() {
 	i := o.produced % slotCount
+	s := &o.slots[i]
+	copy(s.data[:], o.stage[:o.used])
+	memory.Release(&s.word, slotWord(o.produced, o.used))
 	o.arenaEnds[i] = o.arenaHead
-	o.slots[i].word.Store(slotWord(o.produced, o.used))
-	o.produced, o.used = o.produced+1, 0
+	o.produced, o.used, o.unannounced = o.produced+1, 0, true
+}
+
+// announce wakes the receiver if it sleeps. After the barrier, either this sees that it does, or
+// it sees the slots before it does.
+func (o *outbound) announce() {
+	o.unannounced = false
+	o.barrier.Store(0)
 	if o.sleeping.Load() != 0 && o.sleeping.Swap(0) != 0 {
 		o.ring()
 	}
@@ -108,8 +121,13 @@ func (o *outbound) ring() {
 }
 
 func (l *link) Flush() {
-	if o := l.open; o != nil && o.used > 0 {
-		o.publish()
+	if o := l.open; o != nil {
+		if o.used > 0 {
+			o.publish()
+		}
+		if o.unannounced {
+			o.announce()
+		}
 	}
 }
 
@@ -155,5 +173,6 @@ func (l *link) sendLong(o *outbound, run *transport.Run, n int, r *route) {
 	}
 	if src.putFrame(frame, &run.Header); n >= publishFrom {
 		o.publish()
+		o.announce()
 	}
 }

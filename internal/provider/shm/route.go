@@ -15,7 +15,7 @@ import (
 // the peer's queue pair was ready, or whose memory was taken back.
 const probeAfter = 10 * time.Millisecond
 
-// route implements soft.Route, and transport.Shortcut.
+// route implements soft.Route, soft.Express and transport.Shortcut.
 type route struct {
 	link *link
 	peer *peer
@@ -28,7 +28,7 @@ type route struct {
 
 	// What the peer has granted.
 	grant  qpGrant
-	region *remoteRegion // The last one used.
+	target target
 }
 
 func (l *link) Connect(qp *soft.QP, attr *verbs.QPAttr) (soft.Route, error) {

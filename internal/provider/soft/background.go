@@ -62,7 +62,7 @@ func (d *Device) drive() bool {
 	defer d.lock.Unlock()
 	d.acksWereLate()
 	for !d.closed && !d.driven.Swap(false) {
-		if d.tick(); d.receive(true) {
+		if d.tick(); d.receive(true, false) {
 			d.noteWork()
 		}
 		if d.starved || !d.busy() && d.link.Sleep() {
@@ -112,9 +112,12 @@ func (d *Device) setAlarm(at mono.Time) {
 
 // handOver makes sure that what the caller leaves undone is done, should it never call again.
 func (d *Device) handOver() {
-	if !d.parked {
-		return
+	if d.parked {
+		d.advanceAlarm()
 	}
+}
+
+func (d *Device) advanceAlarm() {
 	at := d.timersAt
 	if d.pending() {
 		at = min(at, d.now.Add(spin))

@@ -132,6 +132,7 @@ func (c *conn) Establish() error {
 func (c *conn) Close() error {
 	var revocation Revocation
 	err := c.dev.control(func() error {
+		c.dev.sendAcks() // The disconnection must not overtake them.
 		bound := c.bound()
 		c.handler = nil
 		c.cm.Close(c.dev.now)

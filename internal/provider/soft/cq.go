@@ -56,7 +56,7 @@ func (d *Device) failOverrun() {
 
 func (c *cq) ID() uint32 { return c.id }
 
-func (c *cq) Poll(out []verbs.Completion) (n int, err error) {
+func (c *cq) Poll(out []verbs.Completion, patient bool) (n int, err error) {
 	d, yield := c.dev, false
 	d.lock.Lock()
 	switch {
@@ -66,7 +66,7 @@ func (c *cq) Poll(out []verbs.Completion) (n int, err error) {
 	case c.entries.Overrun():
 		err = c.overrunError()
 	default:
-		yield = d.poll()
+		yield = !d.poll(patient) && d.yielding
 	}
 	if err == nil {
 		n = c.entries.Poll(out)

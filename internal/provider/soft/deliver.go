@@ -40,6 +40,7 @@ func (d *Device) Deliver(from *verbs.GID, qp *QP, p *transport.Packet) {
 	case p.Opcode == ib.Ack && p.Syndrome.IsRNR():
 		d.readClock() // The wait must not be cut short by an old reading.
 	}
+	d.readAck(qp) // This may be a NAK that ends the connection.
 	qp.engine.Receive(d.now, p)
 	if qp.engine.HasResponse() {
 		d.respond(qp) // Now, so that a write behind a read does not change what it returns.
@@ -52,6 +53,7 @@ func (d *Device) Deliver(from *verbs.GID, qp *QP, p *transport.Packet) {
 // Lost says that the port at gid is gone. Path, unless nil, is the one that led there: requests
 // on it fail as if their retries had run out.
 func (d *Device) Lost(gid verbs.GID, path *Path, cause error) {
+	d.sendAcks()
 	d.handleManagement() // It may have said goodbye.
 	if path != nil {
 		path.lost = fmt.Errorf("%w: %w", verbs.RetryExceeded, cause)

@@ -55,7 +55,7 @@ type Device struct {
 	random *rand.Rand
 
 	qps     qpTable
-	ahs     map[verbs.AHHandle]verbs.GID
+	ahs     map[verbs.AHHandle]*ah
 	lastID  uint32 // Of protection domains, completion queues and address handles.
 	overrun bool   // A completion queue has overrun, and its queue pairs have yet to fail.
 	changed func() // The request of Watch.
@@ -63,6 +63,7 @@ type Device struct {
 	clock
 	timers
 	scheduler
+	holds
 	background
 	manager
 	poller poller
@@ -75,12 +76,13 @@ func Open(opts *provider.Options, newLink func(*Device) (Link, error)) (*Device,
 	}
 	var seed [32]byte
 	_, _ = crand.Read(seed[:]) // It never fails.
-	d := &Device{event: opts.Event, random: rand.New(rand.NewChaCha8(seed)), ahs: map[verbs.AHHandle]verbs.GID{}}
+	d := &Device{event: opts.Event, random: rand.New(rand.NewChaCha8(seed)), ahs: map[verbs.AHHandle]*ah{}}
 	d.start, d.timersAt, d.pingAt = time.Now(), mono.Never, mono.Never
 	d.port.Memory, d.port.PKeys = memory.NewTable(d.random.Uint32), slices.Clone(opts.PKeys)
 	if len(d.port.PKeys) == 0 {
 		d.port.PKeys = []verbs.PKey{verbs.DefaultPKey}
 	}
+	d.lock.wake = make(chan struct{}, 1)
 	if err := d.poller.open(); err != nil {
 		return nil, err
 	}

@@ -49,7 +49,8 @@ type Link interface {
 	// Flush sends what SendDatagram and Route.Send have gathered.
 	Flush()
 	// Receive passes some of what has arrived to the device, and reports whether there was any.
-	Receive() bool
+	// If patient, the caller has nothing else to do, and it may wait for a fraction of a microsecond.
+	Receive(patient bool) bool
 	// Drain passes on what had arrived by now, on every way in.
 	Drain()
 
@@ -93,6 +94,13 @@ type Route interface {
 	// Revoke withdraws the peer's direct access through this queue pair.
 	Revoke() Revocation
 	Close()
+}
+
+// Express is a Route with a quicker way for simple requests.
+type Express interface {
+	// Post starts as many of the first requests as it can, with the engine's express methods, and
+	// returns how many.
+	Post(wrs []verbs.SendWR) int
 }
 
 // Revocation waits for the copies that peers had begun when their access was withdrawn. It needs

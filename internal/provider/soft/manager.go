@@ -48,9 +48,6 @@ func (d *Device) managerConfig() cm.Config {
 }
 
 func (d *Device) sendManagement(to verbs.GID, msg []byte, again bool) {
-	if len(d.ackers) > 0 {
-		d.sendAcks() // A disconnection must not overtake them.
-	}
 	d.run.SetDatagram(d.managementPSN, msg)
 	d.managementPSN = d.managementPSN.Add(1)
 	h := &d.run.Header
@@ -77,6 +74,7 @@ func (d *Device) handleManagement() {
 		return
 	}
 	d.readClock()
+	d.sendAcks() // A disconnection, either way, must not overtake them.
 	for i := range d.management {
 		if m := &d.management[i]; d.cm.Receive(d.now, m.from, m.msg[:]) != nil {
 			d.port.Counters.Malformed++

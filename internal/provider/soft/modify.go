@@ -72,6 +72,7 @@ func (qp *QP) attach(route Route) {
 	p := route.Path()
 	qp.route, qp.path, qp.member = route, p, len(p.members)
 	p.members = append(p.members, qp)
+	qp.express, _ = route.(Express)
 	tuning := route.Tuning()
 	tuning.RNRBackoff = rnrBackoff
 	qp.engine.Tune(tuning)
@@ -86,7 +87,7 @@ func (qp *QP) detach() {
 	p.members[qp.member], p.members[last].member = p.members[last], qp.member
 	p.members[last], p.members = nil, p.members[:last]
 	qp.route.Close()
-	qp.route, qp.path, qp.sending, qp.revocation = nil, nil, false, nil
+	qp.route, qp.express, qp.path, qp.sending, qp.revocation = nil, nil, nil, false, nil
 }
 
 // owner is a QP as its engine sees it.
@@ -102,6 +103,7 @@ func (o *owner) Event(e verbs.Event) {
 func (o *owner) Stopped() {
 	qp, d := (*QP)(o), o.dev
 	cause := qp.engine.Err()
+	qp.unread = Ack{}
 	if qp.route != nil {
 		// The flush gives buffers back to the program, so the peer must have stopped reading them.
 		if revocation := qp.route.Revoke(); revocation.Wait() != nil {

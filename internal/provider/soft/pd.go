@@ -74,17 +74,19 @@ func (m *mr) Close() error {
 type ah struct {
 	dev    *Device
 	handle verbs.AHHandle
+	domain memory.Domain
+	gid    verbs.GID
 }
 
 func (p *pd) CreateAH(attr verbs.AHAttr) (provider.AH, error) {
 	d := p.dev
-	a := &ah{dev: d}
+	a := &ah{dev: d, domain: p.domain, gid: attr.GID}
 	return a, d.control(func() error {
 		if err := d.link.Reach(attr.GID); err != nil {
 			return err
 		}
 		a.handle = verbs.AHHandle(d.newID())
-		d.ahs[a.handle] = attr.GID
+		d.ahs[a.handle] = a
 		return nil
 	})
 }

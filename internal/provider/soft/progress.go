@@ -21,9 +21,8 @@ const (
 	ticksPerAlert = 256
 )
 
-// poll is a round of progress on behalf of the program. It reports whether the caller should
-// yield once it has let go of the lock.
-func (d *Device) poll() (yield bool) {
+// poll is a round of progress on behalf of the program. It reports whether anything moved.
+func (d *Device) poll(patient bool) (moved bool) {
 	d.polls++
 	if driven := d.driven.Load(); !driven || d.polls%pollsPerTick == 0 {
 		if !driven {
@@ -34,11 +33,13 @@ func (d *Device) poll() (yield bool) {
 	if len(d.ackers) > 0 {
 		d.transmit(true)
 	}
-	if d.receive(!d.holdAcks()) {
-		d.noteWork()
+	if moved = d.receive(!d.holdAcks(), patient && !d.yielding); moved {
+		if d.noteWork(); len(d.ackers) > 0 {
+			d.beginHold()
+		}
 	}
 	d.handOver()
-	return d.yielding
+	return moved
 }
 
 // noteWork says that the device has not been idle.
@@ -64,28 +65,31 @@ func (d *Device) tick() {
 
 // receive handles what has arrived and sends what follows from it, with or without plain ACKs.
 // It reports whether anything moved.
-func (d *Device) receive(acks bool) bool {
-	got := d.link.Receive()
+func (d *Device) receive(acks, patient bool) bool {
+	got := d.link.Receive(patient && !d.pressing())
 	if len(d.management) > 0 {
 		// A disconnection must not overtake the data and ACKs sent before it by another way.
 		d.link.Drain()
 		d.handleManagement()
 	}
-	sent := d.port.Counters.PacketsSent
-	if got || d.pending() {
-		d.transmit(acks)
+	if !d.pressing() && (!acks || len(d.ackers) == 0) {
+		return got
 	}
+	sent := d.port.Counters.PacketsSent
+	d.transmit(acks)
 	return got || sent != d.port.Counters.PacketsSent
 }
 
 // Progress implements provider.Device.
-func (d *Device) Progress() {
+func (d *Device) Progress(patient bool) bool {
 	d.lock.Lock()
-	yield := !d.closed && d.poll()
+	moved := !d.closed && d.poll(patient)
+	yield := d.yielding
 	d.lock.Unlock()
 	if yield {
 		yieldThread()
 	}
+	return moved
 }
 
 // Busy implements provider.Device.

@@ -18,13 +18,16 @@ type QP struct {
 	closed         bool
 
 	// An RC queue pair has these from StateRTR until it is reset.
-	route  Route
-	path   *Path
-	member int // Its index in path.members.
+	route   Route
+	express Express // The route again, if it is one.
+	path    *Path
+	member  int // Its index in path.members.
 
 	conn       *conn // If a connection manager set it up.
 	keepAlive  bool
 	revocation Revocation // Of the last stop, if a peer was still copying when that gave up.
+
+	unread Ack // One that the engine has yet to be given. The QP is then in the device's ackers.
 
 	// Which of the device's lists it is in.
 	sending, responding, acking, timed bool
@@ -115,39 +118,46 @@ func (qp *QP) Err() (err error) {
 
 // PostSend implements provider.QP.
 func (qp *QP) PostSend(wrs []verbs.SendWR) (n int, err error) {
-	d, e := qp.dev, &qp.engine
+	d := qp.dev
 	d.lock.Lock()
-	if qp.closed {
-		d.lock.Unlock()
-		return 0, verbs.ErrClosed
+	if qp.express != nil {
+		n = qp.express.Post(wrs)
 	}
-	for ; n < len(wrs); n++ {
-		wr := &wrs[n]
-		if e.Type() == verbs.UD {
-			if err = d.checkDestination(wr.To); err != nil {
-				break
-			}
-		}
-		if err = e.PostSend(wr); err != nil {
-			break
-		}
+	if n < len(wrs) {
+		n, err = qp.enqueue(wrs, n)
 	}
-	d.noteWork()
-	if e.Outstanding() || d.pending() {
-		if !d.driven.Load() {
-			d.readClock() // Nobody has been polling, so the last reading may be old.
-		}
-		d.startSending(qp)
+	if d.noteWork(); d.pending() {
 		d.transmit(true)
-		d.handOver()
 	}
+	d.handOver()
 	d.lock.Unlock()
 	return n, err
 }
 
-func (d *Device) checkDestination(to verbs.Destination) error {
-	if _, ok := d.ahs[to.AH]; !ok {
-		return fmt.Errorf("%w: the datagram's To names no open address handle", verbs.ErrInvalid)
+// enqueue posts the requests after the first n, and returns how many are then taken.
+func (qp *QP) enqueue(wrs []verbs.SendWR, n int) (_ int, err error) {
+	d, e := qp.dev, &qp.engine
+	if qp.closed {
+		return n, verbs.ErrClosed
+	}
+	for d.readAck(qp); n < len(wrs); n++ {
+		if e.Type() == verbs.UD {
+			if err = qp.checkDestination(wrs[n].To); err != nil {
+				break
+			}
+		}
+		if err = e.PostSend(&wrs[n]); err != nil {
+			break
+		}
+	}
+	d.Recent()
+	d.startSending(qp)
+	return n, err
+}
+
+func (qp *QP) checkDestination(to verbs.Destination) error {
+	if a := qp.dev.ahs[to.AH]; a == nil || a.domain != qp.engine.Domain() {
+		return fmt.Errorf("%w: the datagram's To names no open address handle of this protection domain", verbs.ErrInvalid)
 	}
 	if to.QPN > verbs.Max24 {
 		return fmt.Errorf("%w: queue pair number %#x has more than 24 bits", verbs.ErrInvalid, to.QPN)

@@ -23,6 +23,14 @@ func (c *clock) Now() mono.Time {
 	return c.now
 }
 
+// Recent returns a recent reading of the clock. The last will do if the program has been polling.
+func (d *Device) Recent() mono.Time {
+	if !d.driven.Load() {
+		d.readClock()
+	}
+	return d.now
+}
+
 // timers finds the deadlines that are due. A busy queue pair moves its own with every ACK and
 // almost never reaches it, so they are not kept in order: the earliest ever seen starts a sweep.
 type timers struct {
@@ -54,6 +62,7 @@ func (d *Device) armManager() { d.WakeAt(min(d.cm.Deadline(), d.pingAt)) }
 func (d *Device) sweep() {
 	// The answers may be waiting, if this process was the slow one.
 	d.link.Drain()
+	d.sendAcks()
 	d.handleManagement()
 	d.timersAt = mono.Never
 	d.WakeAt(d.link.Tick(d.now))

@@ -3,9 +3,6 @@
 package soft
 
 import (
-	"time"
-
-	"github.com/weft/weft/internal/mono"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/verbs"
@@ -31,27 +28,19 @@ type scheduler struct {
 	urgentAck  bool // One of ackers cannot wait.
 	unflushed  bool
 	run        transport.Run
-
-	heldAcks   uint      // How often ACKs have been held.
-	heldAt     mono.Time // When, if this hold is being timed; else 0.
-	promptAcks int       // How many more to send without holding.
 }
 
 const (
 	// turnsPerRound and responsesPerRound bound one round's sending, so that receiving goes on.
 	turnsPerRound     = 256
 	responsesPerRound = 256
-
-	// A poll holds its ACKs until the program's next call, which is often the reply that they can
-	// travel with. After a hold longer than maxAckHold, the next promptAcks are sent at once.
-	maxAckHold = 50 * time.Microsecond
-	promptAcks = 1000
-	// Only one hold in so many is timed.
-	holdsPerTiming = 16
 )
 
-func (d *Device) pending() bool {
-	return len(d.paths)|len(d.responders)|len(d.ackers) != 0 || d.unflushed || d.overrun
+// pending reports whether transmit has anything to do, and pressing whether that is more than plain ACKs.
+func (d *Device) pending() bool { return len(d.ackers) != 0 || d.pressing() }
+
+func (d *Device) pressing() bool {
+	return len(d.paths)|len(d.responders) != 0 || d.urgentAck || d.unflushed || d.overrun
 }
 
 // schedule queues qp for whatever its engine has to send. It follows each call into the engine.
@@ -97,12 +86,8 @@ func (d *Device) transmit(acks bool) {
 			return p.active
 		})
 	}
-	if len(d.ackers) > 0 {
-		if acks || d.urgentAck || d.unflushed {
-			d.sendAcks()
-		} else if d.heldAcks++; d.heldAcks%holdsPerTiming == 0 {
-			d.heldAt = d.Now()
-		}
+	if acks || d.urgentAck || d.unflushed {
+		d.sendAcks()
 	}
 	if d.unflushed {
 		d.unflushed = false
@@ -185,37 +170,6 @@ func (d *Device) serve(p *Path) bool {
 	return true
 }
 
-func (d *Device) sendAcks() {
-	d.urgentAck = false
-	d.ackers = keep(d.ackers, func(qp *QP) bool {
-		for qp.engine.HasAck() && qp.route.Room() > 0 && qp.engine.PullAck(&d.run) {
-			d.send(qp)
-		}
-		qp.acking = qp.engine.HasAck()
-		return qp.acking
-	})
-	if d.promptAcks > 0 {
-		d.promptAcks--
-	}
-	if d.heldAt != 0 {
-		if d.Now().Sub(d.heldAt) > maxAckHold {
-			d.promptAcks = promptAcks
-		}
-		d.heldAt = 0
-	}
-}
-
-// holdAcks reports whether a poll should leave its ACKs to the program's next call.
-func (d *Device) holdAcks() bool { return d.promptAcks == 0 }
-
-// acksWereLate is for the background goroutine, when it takes over: any ACK still held shows
-// that the program does not call again soon.
-func (d *Device) acksWereLate() {
-	if len(d.ackers) > 0 {
-		d.promptAcks = promptAcks
-	}
-}
-
 // sendDatagrams empties the send queue of a UD queue pair.
 func (d *Device) sendDatagrams(qp *QP) {
 	for {
@@ -223,9 +177,9 @@ func (d *Device) sendDatagrams(qp *QP) {
 		if !ok {
 			return
 		}
-		if gid, ok := d.ahs[to.AH]; ok {
+		if a := d.ahs[to.AH]; a != nil {
 			d.countRun()
-			d.link.SendDatagram(gid, &d.run, false)
+			d.link.SendDatagram(a.gid, &d.run, false)
 		} else {
 			d.port.Counters.SendDrops++
 		}

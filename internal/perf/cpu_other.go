@@ -1,0 +1,5 @@
+//go:build !linux
+
+package perf
+
+func pin(int) (unpin func()) { return func() {} }

@@ -1,0 +1,116 @@
+//go:build linux
+
+package soft
+
+import (
+	"time"
+
+	"github.com/weft/weft/internal/mono"
+	"github.com/weft/weft/verbs"
+)
+
+// A poll leaves its ACKs to the program's next call, which is often the reply that they can travel
+// with. After a hold longer than maxAckHold, the next promptAcks are sent at once.
+const (
+	maxAckHold = 50 * time.Microsecond
+	promptAcks = 1000
+	// Only one hold in so many is timed.
+	holdsPerTiming = 16
+)
+
+// holds keeps track of whether holding ACKs pays.
+type holds struct {
+	heldAcks   uint      // How often ACKs have been held.
+	heldAt     mono.Time // When, if this hold is being timed; else 0.
+	promptAcks int       // How many more to send without holding.
+}
+
+// Ack is an ACK that came with a message.
+type Ack struct {
+	PSN     verbs.PSN
+	PKey    verbs.PKey
+	Present bool
+}
+
+// Received follows a link's use of qp's express methods, for messages that came with ack. Nobody
+// waits for that as the program does for the messages, so it is held with the ACK that they are
+// owed. A later ACK covers it, and may replace or overtake it.
+func (d *Device) Received(qp *QP, ack Ack) {
+	if ack.Present {
+		qp.unread = ack
+	}
+	if !qp.acking {
+		qp.acking, d.ackers = true, append(d.ackers, qp)
+	}
+	if d.changed != nil {
+		d.Changed()
+	}
+}
+
+// readAck gives the engine the ACK that Received has held, if any.
+func (d *Device) readAck(qp *QP) {
+	if ack := &qp.unread; ack.Present {
+		ack.Present = false
+		qp.engine.ReceiveAck(d.Recent(), ack.PSN, ack.PKey)
+		d.schedule(qp)
+	}
+}
+
+// Sent follows an Express route's sending, which has taken any ACK that qp owed.
+func (d *Device) Sent(qp *QP) {
+	if qp.unread.Present {
+		d.readAck(qp)
+	} else {
+		d.armQP(qp)
+	}
+	if len(d.ackers) == 1 && d.ackers[0] == qp && !qp.engine.HasAck() {
+		d.ackers, qp.acking = d.ackers[:0], false
+		d.endHold()
+	}
+}
+
+// sendAcks ends any hold.
+func (d *Device) sendAcks() {
+	if len(d.ackers) == 0 {
+		return
+	}
+	d.ackers = keep(d.ackers, func(qp *QP) bool {
+		d.readAck(qp)
+		for qp.engine.HasAck() && qp.route.Room() > 0 && qp.engine.PullAck(&d.run) {
+			d.send(qp)
+		}
+		qp.acking = qp.engine.HasAck()
+		return qp.acking
+	})
+	d.endHold()
+}
+
+// holdAcks reports whether a poll should leave its ACKs to the program's next call.
+func (h *holds) holdAcks() bool { return h.promptAcks == 0 }
+
+// beginHold is called as a poll leaves ACKs unsent.
+func (d *Device) beginHold() {
+	if d.heldAcks++; d.heldAcks%holdsPerTiming == 0 {
+		d.heldAt = d.Now()
+	}
+}
+
+func (d *Device) endHold() {
+	if d.urgentAck = false; d.promptAcks > 0 {
+		d.promptAcks--
+	}
+	if d.heldAt != 0 {
+		if d.Now().Sub(d.heldAt) > maxAckHold {
+			d.promptAcks = promptAcks
+		}
+		d.heldAt = 0
+	}
+}
+
+// acksWereLate is for the background goroutine, when it takes over: any ACK still held shows
+// that the program does not call again soon.
+func (d *Device) acksWereLate() {
+	if len(d.ackers) > 0 {
+		d.promptAcks = promptAcks
+	}
+}
