@@ -63,6 +63,7 @@ func (q *QP) Sent(now mono.Time, wrs []verbs.SendWR) {
 		r.next++
 	}
 	q.port.Counters.PacketsSent += uint64(len(wrs))
+	r.ask(now)
 	r.high, r.current, r.unstarted, r.unrequested = r.next, q.sq.Tail(), q.sq.Tail(), 0
 }
 

@@ -18,6 +18,7 @@ type requester struct {
 	unacked uint64 // The oldest packet not yet acknowledged.
 	next    uint64 // The next to send. It goes back to unacked after a loss.
 	high    uint64 // The first that has never been sent.
+	asked   uint64 // Those before it have had an ACK asked for.
 
 	current   uint64 // The send queue's index of the request that holds next.
 	unstarted uint64 // Its index of the first request that has no numbers yet.
@@ -144,7 +145,9 @@ func (q *QP) pull(now mono.Time, w *queue.Send, budget int, run *Run) Outcome {
 	if r.next == r.unacked {
 		q.armTimers(now)
 	}
-	r.next += uint64(count)
+	if r.next += uint64(count); run.ackReq {
+		r.ask(now)
+	}
 	r.high, r.unstarted = max(r.high, r.next), max(r.unstarted, r.current+1)
 	if done+count == w.Packets {
 		r.current++
@@ -178,10 +181,28 @@ func (q *QP) fillRequest(run *Run, w *queue.Send, done, count int) bool {
 	run.Packets, run.starts, run.ends = count, done == 0, done+count == w.Packets
 	run.solicited = w.Flags&verbs.Solicited != 0 && w.Op != verbs.OpWrite
 	// Under a window every run asks: it may be the last that fits, and only an ACK frees its share.
-	if r.unrequested += count; run.ends || r.cautious || r.unrequested >= q.tuning.AckInterval || q.tuning.Window != nil {
+	r.unrequested += count
+	if r.cautious || r.unrequested >= q.tuning.AckInterval || (run.ends || q.tuning.Window != nil) && !q.ackCanBeLeft(w) {
 		run.ackReq, r.unrequested = true, 0
 	}
 	return true
+}
+
+// ackCanBeLeft reports whether w may go without asking for an ACK. What is left so must not hold
+// much of the queue or the window, nor come near the timeout before a probe asks.
+func (q *QP) ackCanBeLeft(w *queue.Send) bool {
+	r, t := &q.req, &q.tuning
+	return t.LazyAck && t.Probe != 0 && w.Packets == 1 && w.Flags&verbs.Signaled == 0 && !q.sq.SignalAll &&
+		r.next == r.high && q.sq.Len() <= q.sq.Depth/2 && (t.Window == nil || t.Window.used+w.Cost < t.Window.Limit/8) &&
+		(q.attr.Timeout == 0 || q.attr.Timeout.Duration() > 8*max(t.Probe, r.patience))
+}
+
+// ask notes a request for an ACK of all that has been sent. The wait for the peer starts with the first.
+func (r *requester) ask(now mono.Time) {
+	if r.asked <= r.unacked {
+		r.heardAt = now
+	}
+	r.asked = r.next
 }
 
 func (q *QP) fillPayload(run *Run, w *queue.Send, offset, size int) bool {

@@ -110,6 +110,7 @@ func (q *QP) handleRequesterTimers(now mono.Time) {
 	case now >= r.probeAt:
 		r.probeDue, r.probeGap = true, min(2*r.probeGap, maxProbeGap)
 		r.probeAt = now.Add(r.probeGap)
+		r.ask(now)
 	}
 }
 

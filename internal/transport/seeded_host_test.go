@@ -101,7 +101,7 @@ func (w *world) connect() {
 		w.must(bringUp(&e.qp, a, verbs.StateRTS))
 		e.qp.Tune(transport.Tuning{
 			Window: e.host.window, AckInterval: pick(w, 0, 1, 4, 16), ReadChunk: pick(w, 0, 1, 3, 8),
-			Probe: pick(w, time.Duration(0), 0, 20, 300) * time.Microsecond,
+			Probe: pick(w, time.Duration(0), 0, 20, 300) * time.Microsecond, LazyAck: pick(w, false, true),
 		})
 	}
 	for _, e := range ends {

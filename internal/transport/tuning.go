@@ -13,7 +13,7 @@ type Tuning struct {
 	// Window limits what is in flight. By default only the PSN space does.
 	Window *Window
 	// AckInterval is the most packets between requests for an ACK. The default is 64. Under a
-	// Window, the last packet of every run asks for one.
+	// Window, the last packet of every run asks for one, but see LazyAck.
 	AckInterval int
 	// ReadChunk is the most packets that one read request asks for; a longer read is split. The
 	// default is 65,536, and the most is 2^21.
@@ -21,6 +21,9 @@ type Tuning struct {
 	// Probe is the least silence after which the requester asks what has arrived, ahead of the
 	// timeout. By default it does not.
 	Probe time.Duration
+	// LazyAck lets a few short unsignalled messages go without asking for an ACK, since nobody
+	// waits for one. A later request or a probe asks, so it needs Probe.
+	LazyAck bool
 	// RNRBackoff lets a requester that retries for ever wait longer than an RNR NAK asks: an eighth
 	// of the time that it has waited already, up to this. A long wait then costs little.
 	RNRBackoff time.Duration

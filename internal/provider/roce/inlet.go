@@ -22,10 +22,11 @@ const maxInlets = 512
 // inlet is a socket on port 4791. Between its bind and its connect it can get any flow's packets,
 // so each is handled for what it says, whichever socket it came on.
 type inlet struct {
-	fd     int
-	users  int
-	source netip.AddrPort // Zero for the shared socket.
-	buffer int            // The size of its receive buffer, as the kernel counts.
+	fd      int
+	users   int
+	source  netip.AddrPort // Zero for the shared socket.
+	settled bool           // It is connected and has been emptied since, so it holds only its own flow.
+	buffer  int            // The size of its receive buffer, as the kernel counts.
 }
 
 func (l *link) openInlet(source netip.AddrPort) (*inlet, error) {
@@ -96,10 +97,11 @@ func (l *link) releaseInlet(in *inlet) {
 	if in.users--; in.users == 0 {
 		l.dev.Count().SocketDrops += socketDrops(in.fd)
 		delete(l.inlets, in.source)
-		l.dev.CloseFD(in.fd)
-		if in.fd = local.NoFD; l.hot == in {
-			l.hot = l.shared
+		if l.hot == in {
+			l.setHot(l.shared)
 		}
+		l.dev.CloseFD(in.fd)
+		in.fd = local.NoFD
 	}
 }
 

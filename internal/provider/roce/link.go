@@ -102,10 +102,8 @@ func (l *link) Resolve(_ context.Context, addr netip.AddrPort) (verbs.GID, netip
 	return verbs.GIDFromAddr(addr.Addr()), l.host.addr, nil
 }
 
-// A packet makes its socket ready, and peers reach memory only by packets.
+// Peers reach memory only by packets.
 
-func (l *link) Sleep() bool                           { return true }
-func (l *link) Wake()                                 {}
 func (l *link) WatchMemory()                          {}
 func (l *link) Share(*memory.Region, *mapped.Segment) {}
 func (l *link) Revoke(*memory.Region) soft.Revocation { return nil }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -58,6 +59,30 @@ func (l *link) openOutlet(to netip.Addr, port uint16) (*outlet, error) {
 	binary.BigEndian.PutUint16(portBytes(&o.name), wire.Port)
 	o.flow = wire.NewFlow(o.src, o.dst)
 	return o, nil
+}
+
+// write makes the system call for a batch. A lone packet takes the cheaper one.
+func (o *outlet) write(packets []byte, size int) unix.Errno {
+	if len(packets) <= size {
+		_, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(o.fd), uintptr(unsafe.Pointer(&packets[0])), uintptr(len(packets)),
+			0, uintptr(unsafe.Pointer(&o.name)), unix.SizeofSockaddrInet6)
+		return errno
+	}
+	var segment struct {
+		unix.Cmsghdr
+		size uint16
+	}
+	segment.Level, segment.Type, segment.size = unix.IPPROTO_UDP, unix.UDP_SEGMENT, uint16(size)
+	segment.SetLen(unix.CmsgLen(2))
+	iov := unix.Iovec{Base: &packets[0]}
+	iov.SetLen(len(packets))
+	msg := unix.Msghdr{
+		Name: (*byte)(unsafe.Pointer(&o.name)), Namelen: unix.SizeofSockaddrInet6,
+		Iov: &iov, Iovlen: 1, Control: (*byte)(unsafe.Pointer(&segment)),
+	}
+	msg.SetControllen(unix.CmsgLen(2))
+	_, _, errno := syscall.RawSyscall6(unix.SYS_SENDMSG, uintptr(o.fd), uintptr(unsafe.Pointer(&msg)), 0, 0, 0, 0)
+	return errno
 }
 
 func portBytes(name *unix.RawSockaddrInet6) []byte { return (*[2]byte)(unsafe.Pointer(&name.Port))[:] }

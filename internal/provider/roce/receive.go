@@ -4,6 +4,7 @@ package roce
 
 import (
 	"net/netip"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -22,7 +23,10 @@ const (
 	// drainScans bounds Drain, in case packets keep coming.
 	drainScans = 16
 	// missesPerScan is how many empty reads of the only busy socket pass between looks at the rest.
-	missesPerScan = 16
+	missesPerScan = 64
+	// unwatchAfter is how many reads in a row must find a packet on the hot socket before it leaves
+	// the poller, which costs its senders time with each packet.
+	unwatchAfter = 64
 )
 
 // receiver reads the sockets. It tries the one that last had a packet directly, which saves a
@@ -31,6 +35,7 @@ type receiver struct {
 	shared *inlet
 	inlets map[netip.AddrPort]*inlet // The connected ones, by source.
 	hot    *inlet
+	hits   uint // Datagrams read from hot since it became so, or since the device last slept.
 	misses uint
 	streak bool // The last read of the hot socket found a packet.
 
@@ -71,23 +76,40 @@ func (l *link) Receive(bool) bool {
 	return n > 0
 }
 
+// setHot makes in the hot socket, and leaves all sockets in the poller.
+func (l *link) setHot(in *inlet) {
+	if l.hits >= unwatchAfter {
+		l.dev.PauseFD(l.hot.fd, false)
+	}
+	l.hot, l.hits = in, 0
+}
+
+func (l *link) Sleep() bool {
+	l.setHot(l.hot)
+	return true
+}
+
+func (l *link) Wake() {}
+
 func (l *link) Drain() {
 	for range drainScans {
-		if !l.dev.Scan() {
+		if got := l.hits >= unwatchAfter && l.readBurst(l.hot); !l.dev.Scan() && !got {
 			return
 		}
 	}
 }
 
-// readBurst reads in until it is empty or has had its share.
-func (l *link) readBurst(in *inlet) {
-	for reads, bytes := 0, 0; reads < burstReads && bytes < len(l.buf); reads++ {
+// readBurst reads in until it is empty or has had its share, and reports whether it had anything.
+func (l *link) readBurst(in *inlet) bool {
+	bytes := 0
+	for reads := 0; reads < burstReads && bytes < len(l.buf); reads++ {
 		n := l.read(in)
 		if n == 0 {
-			return
+			break
 		}
 		bytes += n
 	}
+	return bytes > 0
 }
 
 // read handles one datagram, which may be a batch of packets. It returns 0 if there was none.
@@ -99,22 +121,30 @@ func (l *link) read(in *inlet) int {
 	}
 	iov := unix.Iovec{Base: &l.buf[0]}
 	iov.SetLen(len(l.buf))
-	msg := unix.Msghdr{
-		Name: (*byte)(unsafe.Pointer(&name)), Namelen: unix.SizeofSockaddrInet6,
-		Iov: &iov, Iovlen: 1, Control: (*byte)(unsafe.Pointer(&segment)),
+	msg := unix.Msghdr{Iov: &iov, Iovlen: 1, Control: (*byte)(unsafe.Pointer(&segment))}
+	if !in.settled {
+		msg.Name, msg.Namelen = (*byte)(unsafe.Pointer(&name)), unix.SizeofSockaddrInet6
 	}
 	msg.SetControllen(int(unsafe.Sizeof(segment)))
-	r, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, uintptr(in.fd), uintptr(unsafe.Pointer(&msg)), 0)
+	r, _, errno := syscall.RawSyscall6(unix.SYS_RECVMSG, uintptr(in.fd), uintptr(unsafe.Pointer(&msg)), 0, 0, 0, 0)
 	if errno != 0 {
+		in.settled = in.source.IsValid()
 		return 0
 	}
 	packets, size := l.buf[:r], int(r)
 	if segment.Type == unix.UDP_GRO && segment.size > 0 {
 		size = int(segment.size)
 	}
-	source := addrPort(&name)
-	if source == in.source || len(l.inlets) == 0 {
-		l.hot = in
+	source := in.source
+	if !in.settled {
+		source = addrPort(&name)
+	}
+	if in == l.hot {
+		if l.hits++; l.hits == unwatchAfter {
+			l.dev.PauseFD(in.fd, true)
+		}
+	} else if source == in.source || len(l.inlets) == 0 {
+		l.setHot(in)
 	}
 	l.setOrigin(source, source == in.source, false)
 	// A batch from Weft has the IDs 0, 1, 2 and so on. Others count up too, from somewhere else.

@@ -4,7 +4,6 @@ package roce
 
 import (
 	"encoding/binary"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -124,23 +123,10 @@ func (l *link) stopSegmenting() {
 
 // sendBatch sends packets, each of size bytes but perhaps the last.
 func (l *link) sendBatch(o *outlet, packets []byte, size int) unix.Errno {
-	var segment struct {
-		unix.Cmsghdr
-		size uint16
-	}
-	iov := unix.Iovec{Base: &packets[0]}
-	iov.SetLen(len(packets))
-	msg := unix.Msghdr{Name: (*byte)(unsafe.Pointer(&o.name)), Namelen: unix.SizeofSockaddrInet6, Iov: &iov, Iovlen: 1}
-	if len(packets) > size {
-		segment.Level, segment.Type, segment.size = unix.IPPROTO_UDP, unix.UDP_SEGMENT, uint16(size)
-		segment.SetLen(unix.CmsgLen(2))
-		msg.Control = (*byte)(unsafe.Pointer(&segment))
-		msg.SetControllen(unix.CmsgLen(2))
-	}
-	_, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(o.fd), uintptr(unsafe.Pointer(&msg)), 0)
+	errno := o.write(packets, size)
 	if errno == unix.EAGAIN {
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(o.fd), Events: unix.POLLOUT}}, sendWaitMillis) // The send tells.
-		_, _, errno = unix.RawSyscall(unix.SYS_SENDMSG, uintptr(o.fd), uintptr(unsafe.Pointer(&msg)), 0)
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(o.fd), Events: unix.POLLOUT}}, sendWaitMillis) // The write tells.
+		errno = o.write(packets, size)
 	}
 	if errno == 0 && l.capture != nil {
 		l.capture.batch(o.src, o.dst, packets, size)

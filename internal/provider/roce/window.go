@@ -61,5 +61,5 @@ func (l *link) newWindow(local bool) transport.Window {
 // tuning sizes runs and read requests so that several are in flight at once.
 func tuning(w *transport.Window, mtu verbs.MTU) transport.Tuning {
 	packets := max(w.Limit/w.Cost(int(mtu), batchedPackets)/4, batchedPackets)
-	return transport.Tuning{Window: w, AckInterval: packets, ReadChunk: packets, Probe: probeAfter}
+	return transport.Tuning{Window: w, AckInterval: packets, ReadChunk: packets, Probe: probeAfter, LazyAck: true}
 }

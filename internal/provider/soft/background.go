@@ -32,7 +32,7 @@ type background struct {
 	polls     uint
 	ticks     uint
 	worked    bool // Something has moved since the last tick.
-	yielding  bool
+	misses    uint // Rounds since anything moved.
 	workedAt  mono.Time
 	scannedAt mono.Time
 }
@@ -69,7 +69,7 @@ func (d *Device) drive() bool {
 			d.park()
 			continue
 		}
-		woke, yield := d.woke, d.yielding
+		woke, yield := d.woke, d.yielding()
 		d.woke = false
 		d.lock.Unlock()
 		if woke {

@@ -66,7 +66,7 @@ func (c *cq) Poll(out []verbs.Completion, patient bool) (n int, err error) {
 	case c.entries.Overrun():
 		err = c.overrunError()
 	default:
-		yield = !d.poll(patient) && d.yielding
+		yield = !d.poll(patient) && d.yielding()
 	}
 	if err == nil {
 		n = c.entries.Poll(out)

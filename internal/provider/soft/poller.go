@@ -108,10 +108,20 @@ func (d *Device) WatchFD(fd int, ready func()) error {
 	return nil
 }
 
+// PauseFD takes a watched descriptor out of the poller, or puts it back. It must be back before
+// the device parks.
+func (d *Device) PauseFD(fd int, pause bool) {
+	op := unix.EPOLL_CTL_ADD
+	if pause {
+		op = unix.EPOLL_CTL_DEL
+	}
+	_ = unix.EpollCtl(d.poller.set, op, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)}) // It has been there before.
+}
+
 // CloseFD closes a descriptor that WatchFD took. WatchFD closes one that it could not take.
 func (d *Device) CloseFD(fd int) {
 	// A child between fork and exec holds a copy, which would keep the descriptor in the set.
-	_ = unix.EpollCtl(d.poller.set, unix.EPOLL_CTL_DEL, fd, nil)
+	d.PauseFD(fd, true)
 	delete(d.poller.handlers, int32(fd))
 	local.Close(fd)
 }

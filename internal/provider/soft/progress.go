@@ -14,9 +14,9 @@ const (
 	// scanInterval is how often a polling program looks at the descriptors that the link's
 	// Receive does not: new peers, dead peers and other rare things.
 	scanInterval = 200 * time.Microsecond
-	// yieldAfter is how long polls find nothing before each offers the processor to another
-	// thread, which may be the peer that they wait for.
-	yieldAfter = 10 * time.Microsecond
+	// yieldAfter is how many polls find nothing before each offers the processor to another
+	// thread, which may be the peer that they wait for. On any link it is a few round trips.
+	yieldAfter = 64
 	// ticksPerAlert is how many ticks pass between calls of alertRuntime.
 	ticksPerAlert = 256
 )
@@ -33,7 +33,7 @@ func (d *Device) poll(patient bool) (moved bool) {
 	if len(d.ackers) > 0 {
 		d.transmit(true)
 	}
-	if moved = d.receive(!d.holdAcks(), patient && !d.yielding); moved {
+	if moved = d.receive(!d.holdAcks(), patient && !d.yielding()); moved {
 		if d.noteWork(); len(d.ackers) > 0 {
 			d.beginHold()
 		}
@@ -43,7 +43,9 @@ func (d *Device) poll(patient bool) (moved bool) {
 }
 
 // noteWork says that the device has not been idle.
-func (d *Device) noteWork() { d.worked, d.yielding = true, false }
+func (d *Device) noteWork() { d.worked, d.misses = true, 0 }
+
+func (d *Device) yielding() bool { return d.misses > yieldAfter }
 
 // tick reads the clock, and does what the time calls for.
 func (d *Device) tick() {
@@ -52,7 +54,7 @@ func (d *Device) tick() {
 	}
 	d.readClock()
 	if d.now.Sub(d.scannedAt) >= scanInterval && d.Scan() {
-		d.worked = true
+		d.noteWork()
 	}
 	if d.now >= d.timersAt {
 		d.sweep()
@@ -60,12 +62,12 @@ func (d *Device) tick() {
 	if d.worked {
 		d.worked, d.workedAt = false, d.now
 	}
-	d.yielding = d.now.Sub(d.workedAt) > yieldAfter
 }
 
 // receive handles what has arrived and sends what follows from it, with or without plain ACKs.
 // It reports whether anything moved.
 func (d *Device) receive(acks, patient bool) bool {
+	d.misses++
 	got := d.link.Receive(patient && !d.pressing())
 	if len(d.management) > 0 {
 		// A disconnection must not overtake the data and ACKs sent before it by another way.
@@ -84,7 +86,7 @@ func (d *Device) receive(acks, patient bool) bool {
 func (d *Device) Progress(patient bool) bool {
 	d.lock.Lock()
 	moved := !d.closed && d.poll(patient)
-	yield := d.yielding
+	yield := d.yielding()
 	d.lock.Unlock()
 	if yield {
 		yieldThread()
