@@ -74,6 +74,14 @@ func (q *QP) accessDirectly(w *queue.Send, offset, n int, need verbs.Access) boo
 		return false
 	}
 	remote, ends := remote[offset:offset+n], offset+n == w.Length
+	if bulk := n - 64; bulk > 0 && len(local) == 1 { // The end is left to land last.
+		dst, src := remote[:bulk], local[0].Bytes[:bulk]
+		if w.Op == verbs.OpRead {
+			dst, src = src, dst
+		}
+		q.tuning.Shortcut.Copy(dst, src)
+		remote, local[0].Bytes = remote[bulk:], local[0].Bytes[bulk:]
+	}
 	switch {
 	case len(w.Inline) > 0:
 		memory.Land(remote, w.Inline)

@@ -24,6 +24,8 @@ func (f *fakeShortcut) Enter(_ verbs.Key, addr uint64, n int, need verbs.Access)
 	return f.memory[addr-remoteAddr:][:n]
 }
 
+func (f *fakeShortcut) Copy(dst, src []byte) { copy(dst, src) }
+
 func (f *fakeShortcut) Leave() { f.entered-- }
 
 func newShortcutPeer(t *testing.T, size int) (*peer, *fakeShortcut) {

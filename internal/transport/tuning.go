@@ -65,6 +65,8 @@ type Shortcut interface {
 	// nil if it cannot tell that the peer would allow the access: packets then carry the request,
 	// and the peer decides.
 	Enter(key verbs.Key, addr uint64, n int, need verbs.Access) []byte
+	// Copy copies a long piece to or from those bytes, in any order.
+	Copy(dst, src []byte)
 	// Leave ends the access that Enter began.
 	Leave()
 }

@@ -58,8 +58,12 @@ func (l *link) newWindow(local bool) transport.Window {
 	return w
 }
 
-// tuning sizes runs and read requests so that several are in flight at once.
+// tuning sizes runs and read requests so that several are in flight at once. A read request
+// is the larger, because its first and last responses are longer than the rest and break the batches.
 func tuning(w *transport.Window, mtu verbs.MTU) transport.Tuning {
-	packets := max(w.Limit/w.Cost(int(mtu), batchedPackets)/4, batchedPackets)
-	return transport.Tuning{Window: w, AckInterval: packets, ReadChunk: packets, Probe: probeAfter, LazyAck: true}
+	packets := w.Limit / w.Cost(int(mtu), batchedPackets)
+	return transport.Tuning{
+		Window: w, AckInterval: max(packets/4, batchedPackets), ReadChunk: max(packets/2, batchedPackets),
+		Probe: probeAfter, LazyAck: true,
+	}
 }

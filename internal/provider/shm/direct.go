@@ -172,6 +172,9 @@ func (r *route) Enter(key verbs.Key, addr uint64, n int, need verbs.Access) []by
 	return t.bytes[offset : offset+uint64(n)]
 }
 
+// Copy implements transport.Shortcut.
+func (r *route) Copy(dst, src []byte) { r.link.copier.copy(dst, src) }
+
 // Leave implements transport.Shortcut.
 func (r *route) Leave() {
 	r.target.using.Store(0)

@@ -43,6 +43,7 @@ type link struct {
 	inbounds  []*inbound
 	strangers map[*inbound]struct{} // Accepted, and yet to say who they are.
 	open      *outbound             // The channel whose next slot is being filled.
+	copier    *copier
 	shareable map[*memory.Region]*mapped.Segment
 
 	packet  transport.Packet
@@ -60,7 +61,7 @@ func Open(opts *provider.Options) (provider.Device, error) {
 	}
 	return soft.Open(opts, func(d *soft.Device) (soft.Link, error) {
 		l := &link{
-			dev: d, gid: verbs.GID{0xfe, 0x80}, slot: d.Random().IntN(soft.Slots),
+			dev: d, copier: newCopier(), gid: verbs.GID{0xfe, 0x80}, slot: d.Random().IntN(soft.Slots),
 			peers: map[verbs.GID]*peer{}, strangers: map[*inbound]struct{}{}, shareable: map[*memory.Region]*mapped.Segment{},
 		}
 		binary.BigEndian.PutUint64(l.gid[8:], d.Random().Uint64())

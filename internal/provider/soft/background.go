@@ -75,7 +75,7 @@ func (d *Device) drive() bool {
 		if woke {
 			runtime.Gosched()
 		} else if yield {
-			yieldThread()
+			YieldThread()
 		}
 		d.lock.Lock()
 	}

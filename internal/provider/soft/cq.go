@@ -73,7 +73,7 @@ func (c *cq) Poll(out []verbs.Completion, patient bool) (n int, err error) {
 	}
 	d.lock.Unlock()
 	if yield && n == 0 {
-		yieldThread()
+		YieldThread()
 	}
 	return n, err
 }

@@ -89,7 +89,7 @@ func (d *Device) Progress(patient bool) bool {
 	yield := d.yielding()
 	d.lock.Unlock()
 	if yield {
-		yieldThread()
+		YieldThread()
 	}
 	return moved
 }
@@ -103,7 +103,8 @@ func (d *Device) Busy() bool {
 
 func (d *Device) busy() bool { return d.worked || d.now.Sub(d.workedAt) <= spin }
 
-func yieldThread() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+// YieldThread offers the processor to any other thread that wants it.
+func YieldThread() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
 // alertRuntime makes a system call that the Go runtime sees, unlike those of the data path. Its
 // monitor sleeps while the process is idle, and a packet's arrival does not wake it, but this does.
