@@ -87,7 +87,9 @@ func (p *pingPong) post(word uint64) error {
 func (p *pingPong) await(ctx context.Context, word uint64) (err error) {
 	offset := p.in.end() - 8
 	if p.Op == Send {
-		_, err = p.wait(ctx, 1)
+		if _, err = p.cq.Wait(ctx, p.done[:1]); err == nil && !p.succeeded(&p.done[0]) {
+			err = p.failure(&p.done[0])
+		}
 		p.seen = binary.LittleEndian.Uint64(p.mr.Bytes()[offset:])
 	} else {
 		// A message shorter than a word can be seen in part, until its last byte lands.

@@ -153,13 +153,19 @@ func (e *rdmaEnd) guard(ctx context.Context) (context.Context, context.CancelCau
 func (e *rdmaEnd) wait(ctx context.Context, limit int) ([]verbs.Completion, error) {
 	n, err := e.cq.Wait(ctx, e.done[:min(limit, len(e.done))])
 	for i := range n {
-		if c := &e.done[i]; c.Status != verbs.Success {
-			return nil, cmp.Or(e.qps[c.ID].Err(), c.Err())
-		} else if int(c.Length) != e.Size {
-			return nil, fmt.Errorf("a %v moved %d bytes, not %d", c.Op, c.Length, e.Size)
+		if c := &e.done[i]; !e.succeeded(c) {
+			return nil, e.failure(c)
 		}
 	}
 	return e.done[:n], err
+}
+
+func (e *rdmaEnd) succeeded(c *verbs.Completion) bool {
+	return c.Status == verbs.Success && int(c.Length) == e.Size
+}
+
+func (e *rdmaEnd) failure(c *verbs.Completion) error {
+	return cmp.Or(e.qps[c.ID].Err(), c.Err(), fmt.Errorf("a %v moved %d bytes, not %d", c.Op, c.Length, e.Size))
 }
 
 func (e *rdmaEnd) counters() verbs.Counters { return e.dev.Counters() }

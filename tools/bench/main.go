@@ -3,12 +3,11 @@
 // names contain it.
 //
 // The peers' figures come from tools/peer-figures, and Weft's from `weft perf`. Both report the
-// best of several short rounds. Each pair is measured back to back, several times, and the pair
-// with the median ratio is the one shown.
+// best of several short rounds. The two take turns several times, and the ratio is that of their
+// medians.
 package main
 
 import (
-	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -20,7 +19,7 @@ import (
 )
 
 func main() {
-	repeats := flag.Int("repeats", 5, "times to measure each pair")
+	repeats := flag.Int("repeats", 7, "times to measure each pair")
 	scale := flag.String("scale", "", "measure only memory and idling, on this `device`, and print the two numbers")
 	flag.Parse()
 	var err error
@@ -57,8 +56,8 @@ func run(filter string, repeats int) (err error) {
 		return err
 	}
 
-	fmt.Println("| Figure | Weft | Compared with | Its figure | Ratio | Range | Target | |")
-	fmt.Println("| --- | --- | --- | --- | --- | --- | --- | --- |")
+	fmt.Println("| Figure | Weft | Compared with | Its figure | Ratio | Target | |")
+	fmt.Println("| --- | --- | --- | --- | --- | --- | --- |")
 	for _, c := range comparisons {
 		if strings.Contains(c.name, filter) {
 			if err = c.print(weft, repeats); err != nil {
@@ -72,30 +71,36 @@ func run(filter string, repeats int) (err error) {
 	return nil
 }
 
-type pair struct{ ours, theirs float64 }
+// runs are the figures of one side, in rising order.
+type runs []float64
 
-func (p pair) ratio() float64 { return p.ours / p.theirs }
+func (r runs) median() float64 { return r[len(r)/2] }
+
+func (r runs) format(u unit) string {
+	return fmt.Sprintf("%.3g %s (%.3g to %.3g)", r.median(), u, r[0], r[len(r)-1])
+}
 
 func (c comparison) print(weft string, repeats int) error {
-	pairs := make([]pair, repeats)
+	var ours, theirs runs
 	var drops uint64
-	for i := range pairs {
-		theirs, _, err := c.other.measure(weft, c.unit)
+	for range repeats {
+		other, _, err := c.other.measure(weft, c.unit)
 		if err != nil {
 			return err
 		}
-		ours, dropped, err := source{perf: c.perf}.measure(weft, c.unit)
+		figure, dropped, err := source{perf: c.perf}.measure(weft, c.unit)
 		if err != nil {
 			return err
 		}
-		pairs[i], drops = pair{ours, theirs}, drops+dropped
+		ours, theirs, drops = append(ours, figure), append(theirs, other), drops+dropped
 	}
-	slices.SortFunc(pairs, func(a, b pair) int { return cmp.Compare(a.ratio(), b.ratio()) })
-	median := pairs[repeats/2]
+	slices.Sort(ours)
+	slices.Sort(theirs)
+	ratio := ours.median() / theirs.median()
 
-	target, met := fmt.Sprintf("at least %gx", c.target), median.ratio() >= c.target
+	target, met := fmt.Sprintf("at least %gx", c.target), ratio >= c.target
 	if c.unit == microseconds {
-		target, met = fmt.Sprintf("at most %gx", c.target), median.ratio() <= c.target
+		target, met = fmt.Sprintf("at most %gx", c.target), ratio <= c.target
 	}
 	if c.target == 0 {
 		target = ""
@@ -103,8 +108,8 @@ func (c comparison) print(weft string, repeats int) error {
 	if c.lossless {
 		target, met = strings.TrimPrefix(target+", no socket drops", ", "), met && drops == 0
 	}
-	fmt.Printf("| %s | %.3g %s | %s | %.3g %[3]s | %.2[6]fx | %.2f to %.2f | %s | %s |\n", c.name, median.ours, c.unit,
-		c.other.name, median.theirs, median.ratio(), pairs[0].ratio(), pairs[repeats-1].ratio(), target, verdict(target != "", met))
+	fmt.Printf("| %s | %s | %s | %s | %.2fx | %s | %s |\n",
+		c.name, ours.format(c.unit), c.other.name, theirs.format(c.unit), ratio, target, verdict(target != "", met))
 	return nil
 }
 

@@ -47,7 +47,7 @@ type channel struct {
 // slot is a batch of frames. The receiver polls its first cache line, which also holds the whole
 // of a small message and an ACK.
 type slot struct {
-	// word is written last. Its low byte is the length of the frames, and the rest is the slot's
+	// word is written last. Its low byte is the length of the frames or trainMark, and the rest is the slot's
 	// number, counted from 1. No payload ever lies here, so an old lap cannot look new.
 	word atomic.Uint32
 	data [slotData]byte

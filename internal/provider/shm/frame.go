@@ -14,13 +14,11 @@ import (
 //
 //	frameInline     the packet, as on any wire but with no ICRC
 //	frameArena      the payload's size (4 bytes) and offset in the arena (4), then the headers
-//	frameTrain      several short sends (express.go)
 //	frameReference  its size (4), rkey (4), address (8) and the sending queue pair's cell (8), then the headers
 const (
 	frameInline = iota
 	frameArena
 	frameReference
-	frameTrain
 
 	frameHeader     = 2
 	arenaPrefix     = 8

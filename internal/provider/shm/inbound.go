@@ -22,11 +22,12 @@ const patientLooks = 200
 // inbound is the receiving end of a channel. Until its hello it has only a socket.
 type inbound struct {
 	*channel
-	fd      int
-	mapping []byte
-	peer    *peer
-	next    uint64 // The number of the slot to read next.
-	ended   bool   // The sender has closed the socket, or broken the protocol.
+	fd        int
+	mapping   []byte
+	peer      *peer
+	next      uint64 // The number of the slot to read next.
+	confirmed uint64 // What channel.consumed says.
+	ended     bool   // The sender has closed the socket, or broken the protocol.
 
 	regions  map[verbs.Key]*remoteRegion
 	segments map[uint64]*remoteSegment
@@ -95,26 +96,50 @@ func (l *link) closeInbound(in *inbound) {
 
 func (in *inbound) waiting() bool { return published(in.slots[in.next%slotCount].word.Load(), in.next) }
 
-func (l *link) Receive(patient bool) (got bool) {
-	looks := len(l.inbounds)
-	if patient {
-		looks = max(looks, patientLooks)
+func (l *link) Receive(patient bool) bool {
+	// A slot that comes after a lull is what the program waits for, so it hears of that one at once.
+	limit := 1
+	if l.streak {
+		limit = slotsPerRound
+		l.confirm()
 	}
-	for ; looks > 0 && !got && len(l.inbounds) > 0; looks -= len(l.inbounds) {
+	got := false
+	for _, in := range l.inbounds {
+		if in.waiting() {
+			l.consume(in, limit)
+			got = true
+		}
+	}
+	if l.streak = got; got || !patient || len(l.inbounds) == 0 {
+		return got
+	}
+	for looks := patientLooks; looks > 0; looks -= len(l.inbounds) {
 		for _, in := range l.inbounds {
 			if in.waiting() {
-				l.consume(in, slotsPerRound)
-				got = true
+				l.consume(in, 1)
+				l.streak = true
+				return true
 			}
 		}
 	}
-	return got
+	return false
+}
+
+// confirm tells the senders which slots are free again.
+func (l *link) confirm() {
+	for _, in := range l.inbounds {
+		if in.confirmed != in.next {
+			in.confirmed = in.next
+			in.consumed.Store(in.next)
+		}
+	}
 }
 
 func (l *link) Drain() {
 	for _, in := range l.inbounds {
 		l.consume(in, slotCount)
 	}
+	l.confirm()
 }
 
 func (l *link) Sleep() bool {
@@ -147,25 +172,28 @@ func (l *link) consume(in *inbound, limit int) {
 		if !published(word, in.next) {
 			return
 		}
-		for frames := s.data[:min(word&0xff, slotData)]; len(frames) > 0; {
-			kind, body, rest, err := splitFrame(frames)
-			if err == nil {
-				err = l.receiveFrame(in, kind, body)
-			}
-			if frames = rest; err != nil {
-				l.dev.Count().Malformed++
-			}
+		if in.next++; word&0xff == trainMark {
+			l.receiveTrain(in, s.train())
+		} else {
+			l.receiveFrames(in, s.data[:min(word&0xff, slotData)])
 		}
-		in.next++
-		in.consumed.Store(in.next)
+	}
+}
+
+func (l *link) receiveFrames(in *inbound, frames []byte) {
+	for len(frames) > 0 {
+		kind, body, rest, err := splitFrame(frames)
+		if err == nil {
+			err = l.receiveFrame(in, kind, body)
+		}
+		if frames = rest; err != nil {
+			l.dev.Count().Malformed++
+		}
 	}
 }
 
 func (l *link) receiveFrame(in *inbound, kind byte, body []byte) (err error) {
 	p := &l.packet
-	if kind == frameTrain {
-		return l.receiveTrain(in, body)
-	}
 	if kind == frameInline {
 		if p.Payload, err = p.Decode(body); err == nil {
 			l.deliver(in)

@@ -44,6 +44,7 @@ type link struct {
 	strangers map[*inbound]struct{} // Accepted, and yet to say who they are.
 	open      *outbound             // The channel whose next slot is being filled.
 	copier    *copier
+	streak    bool // The last round found a slot.
 	shareable map[*memory.Region]*mapped.Segment
 
 	packet  transport.Packet

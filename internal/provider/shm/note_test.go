@@ -16,8 +16,8 @@ import (
 // within its segment.
 func FuzzNote(f *testing.F) {
 	for _, n := range []note{
-		{Version: layoutVersion, Kind: noteRegion, Key: 1, Offset: 96, Length: 4000},
-		{Version: layoutVersion, Kind: noteRegion, Offset: 8, Length: math.MaxUint64},
+		{Version: layoutVersion, Kind: noteRegion, Cell: cell{1, 1}, Key: 1, Offset: 96, Length: 4000},
+		{Version: layoutVersion, Kind: noteRegion, Cell: cell{1, 1}, Offset: 8, Length: math.MaxUint64},
 		{Version: layoutVersion + 1, Kind: noteHello},
 	} {
 		msg, err := binary.Append(nil, binary.LittleEndian, n)
@@ -40,7 +40,7 @@ func FuzzNote(f *testing.F) {
 			t.Fatalf("accepted %x as %+v", msg, n)
 		}
 		in := inbound{regions: map[verbs.Key]*remoteRegion{}, segments: map[uint64]*remoteSegment{}}
-		fits := n.Offset <= 4096 && n.Length <= 4096 && n.Offset+n.Length <= 4096
+		fits := n.Cell.Serial != 0 && n.Offset <= 4096 && n.Length <= 4096 && n.Offset+n.Length <= 4096
 		if in.addRegion(&n, segment.FD) != fits {
 			t.Fatalf("%+v: taken is not %v", n, fits)
 		}

@@ -98,10 +98,14 @@ func (o *outbound) frame(n int) []byte {
 
 // publish hands the slot being filled to the receiver, which may be asleep until announce.
 func (o *outbound) publish() {
+	copy(o.slots[o.produced%slotCount].data[:], o.stage[:o.used])
+	o.seal(o.used)
+}
+
+// seal publishes the next slot, whose data is in place. Mark is the low byte of its word.
+func (o *outbound) seal(mark int) {
 	i := o.produced % slotCount
-	s := &o.slots[i]
-	copy(s.data[:], o.stage[:o.used])
-	memory.Release(&s.word, slotWord(o.produced, o.used))
+	memory.Release(&o.slots[i].word, slotWord(o.produced, mark))
 	o.arenaEnds[i] = o.arenaHead
 	o.produced, o.used, o.unannounced = o.produced+1, 0, true
 }
