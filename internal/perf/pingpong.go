@@ -36,7 +36,7 @@ func newPingPong(e *rdmaEnd) (*pingPong, error) {
 	} else {
 		p.send[0].SGL = []verbs.SGE{e.mr.SGE(e.out.offset, e.Size)}
 	}
-	for i := 0; e.Op == Send && i < batchesReceivable; i++ {
+	for i := 0; e.Op == Send && i < e.receivable(); i++ {
 		if _, err := e.qps[0].PostRecv(p.receive...); err != nil {
 			return nil, err
 		}

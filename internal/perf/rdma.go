@@ -13,10 +13,6 @@ import (
 )
 
 const (
-	// batchesInFlight is how many batches a stream keeps posted on each queue pair, and
-	// batchesReceivable how many its receiver keeps room for.
-	batchesInFlight   = 4
-	batchesReceivable = 16
 	// inlineUpTo is the longest message that a ping-pong sends inline.
 	inlineUpTo = 64
 	page       = 4096
@@ -52,6 +48,13 @@ func (a area) after(size int) area {
 }
 
 func (e *rdmaEnd) bytes(a area) []byte { return e.mr.Bytes()[a.offset:a.end()] }
+
+// inFlight returns how many batches a stream keeps posted on each queue pair: at least 4, and
+// at least 32 messages over all of them, as ucx_perftest does.
+func (t Test) inFlight() int { return max(4, 32/(t.batch()*t.QPs)) }
+
+// receivable returns how many batches a receiver keeps room for.
+func (t Test) receivable() int { return 4 * t.inFlight() }
 
 // twoWay reports whether both ends send.
 func (p phase) twoWay() bool { return p.PingPong && (p.Op == Write || p.Op == Send) }
@@ -93,7 +96,7 @@ func (e *rdmaEnd) create(size int) (err error) {
 		return err
 	}
 	e.made = append(e.made, e.mr)
-	depth := batchesReceivable * e.batch()
+	depth := e.receivable() * e.batch()
 	if e.cq, err = e.dev.CreateCQ(min(2*depth*e.QPs, e.dev.Attr().MaxCQE)); err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ func newStream(e *rdmaEnd) (*stream, error) {
 		s.receives = append(s.receives, verbs.RecvWR{SGL: sgl})
 	}
 	s.sends[len(s.sends)-1].Flags = verbs.Signaled
-	for i := 0; !e.client && e.Op == Send && i < batchesReceivable*e.QPs; i++ {
+	for i := 0; !e.client && e.Op == Send && i < e.receivable()*e.QPs; i++ {
 		if err := s.postReceives(i % e.QPs); err != nil {
 			return nil, err
 		}
@@ -95,7 +95,7 @@ func (s *stream) post(ctx context.Context, batches int, watch *stopwatch) error 
 		}
 		return err
 	}
-	inFlight := batchesInFlight
+	inFlight := s.inFlight()
 	if s.PingPong {
 		inFlight = 1
 	}
