@@ -21,7 +21,7 @@ const (
 	wantedSocketBuffer = 4 << 20
 
 	// localWindow caps the window within one host. More in flight would only leave the cache.
-	localWindow = 1 << 20
+	localWindow = 2 << 20
 
 	// A message of batchedPackets or more travels in batches, whose packets share their overhead.
 	batchedPackets = 8
