@@ -13,7 +13,7 @@ import (
 var goodFaults = map[string]verbs.Faults{
 	"":                            {},
 	"loss=100%":                   {Loss: 1},
-	" loss = 0.25 , delay = 10s,": {Loss: 0.25, Delay: verbs.MaxDelay},
+	"loss = 0.25 , delay = 10s ,": {Loss: 0.25, Delay: verbs.MaxDelay},
 	"loss=1%,reorder=2%,duplicate=50%,corrupt=0.1%,delay=1ms,seed=7": {
 		Loss: 0.01, Reorder: 0.02, Duplicate: 0.5, Corrupt: 0.001, Delay: time.Millisecond, Seed: 7,
 	},

@@ -67,7 +67,7 @@ func TestUnansweredREQBacksOffAndFails(t *testing.T) {
 	p.ExpectSilence(0)
 	p.Advance(1)
 	p.Expect(&mad.REJ{CommIDs: mad.CommIDs{Sender: ourID}, Subject: mad.SubjectOther, Reason: verbs.RejectTimeout, Info: guidInfo})
-	err := p.ExpectEvent(Failed, verbs.ErrUnreachable)
+	err := p.ExpectEvent(Failed, verbs.ErrUnreachable).Err
 	if !strings.Contains(err.Error(), "192.0.2.2:8000 in 15s") {
 		t.Errorf("error is %q", err)
 	}
@@ -100,7 +100,7 @@ func TestREJFailsConnectWithReasonAndData(t *testing.T) {
 	rej := &mad.REJ{CommIDs: mad.CommIDs{Receiver: ourID}, Reason: verbs.RejectByApplication, PrivateData: [148]byte{'n', 'o'}}
 	p.Send(rej)
 	p.Send(rej)
-	got, ok := errors.AsType[*verbs.RejectError](p.ExpectEvent(Failed, verbs.ErrRejected))
+	got, ok := errors.AsType[*verbs.RejectError](p.ExpectEvent(Failed, verbs.ErrRejected).Err)
 	if !ok || got.Reason != verbs.RejectByApplication || !slices.Equal(got.PrivateData, rej.PrivateData[:]) {
 		t.Errorf("got %+v", got)
 	}

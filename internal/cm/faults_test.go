@@ -230,7 +230,7 @@ func TestClosingAtAnyMomentLeavesNothingBehind(t *testing.T) {
 			}, func(error) {})
 			n.run()
 			for i, c := range calls {
-				if c.requests > 1 || !slices.Contains(stories, fmt.Sprint(c.client.events)) || !slices.Contains(stories, fmt.Sprint(c.server.events)) {
+				if c.requests > 1 || !slices.Contains(stories, fmt.Sprintf("%v", c.client.events)) || !slices.Contains(stories, fmt.Sprintf("%v", c.server.events)) {
 					t.Errorf("call %d made %d requests, and saw %v and %v", i, c.requests, c.client.events, c.server.events)
 				}
 			}

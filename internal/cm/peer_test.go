@@ -147,7 +147,7 @@ func (p *peer) Repeats(a mad.Attribute) (times []time.Duration) {
 	return times
 }
 
-func (p *peer) ExpectEvent(want EventType, wrapped ...error) error {
+func (p *peer) ExpectEvent(want EventType, wrapped ...error) Event {
 	p.t.Helper()
 	if len(p.events) == 0 {
 		p.t.Fatalf("no event, want %v", want)
@@ -157,7 +157,7 @@ func (p *peer) ExpectEvent(want EventType, wrapped ...error) error {
 		p.t.Fatalf("got event %v, want %v", got, want)
 	}
 	wantError(p.t, got.Err, wrapped...)
-	return got.Err
+	return got
 }
 
 func (p *peer) ExpectSilence(d time.Duration) {

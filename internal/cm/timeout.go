@@ -22,7 +22,7 @@ const (
 	// Linux repeats its REP and DREQ as the REQ tells it to. With a wait of about 1 s, the last
 	// of 14 repeats falls within handshakeLimit.
 	advertisedTimeout mad.Timeout = 18
-	advertisedRetries             = 14
+	advertisedRetries uint8       = 14
 
 	// serviceTimeout is the 17 s that an MRA asks for. Each further duplicate draws another.
 	serviceTimeout mad.Timeout = 22

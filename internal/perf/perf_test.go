@@ -79,8 +79,10 @@ func TestWrongBytesAreNoticed(t *testing.T) {
 	}
 	defer c.Close()
 	for _, test := range []Test{
-		{Device: "shm", Op: Write, Size: 100}, {Device: "roce", Op: Send, Size: 100},
-		{Device: "roce", Op: Atomic, Size: 8}, {Device: TCP, Op: Send, Size: 100},
+		{Device: "shm", Op: Write, Size: 100},
+		{Device: "roce", Op: Send, Size: 100},
+		{Device: "roce", Op: Atomic, Size: 8},
+		{Device: TCP, Op: Send, Size: 100},
 	} {
 		for _, pingPong := range []bool{false, true} {
 			test.Memory, test.QPs = Heap, 1

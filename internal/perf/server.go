@@ -32,7 +32,7 @@ type Server struct {
 func (s *Server) Serve(ctx context.Context, l net.Listener) (err error) {
 	s.devices.opts = s.Options
 	defer func() { err = errors.Join(err, s.devices.close()) }()
-	defer l.Close()
+	defer func() { _ = l.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
 	for {
 		conn, err := l.Accept()
@@ -63,7 +63,7 @@ type session struct {
 }
 
 func (s *Server) serve(ctx context.Context, c *control) (err error) {
-	defer c.Close()
+	defer func() { _ = c.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = c.Close() })()
 	n := &session{Server: s, control: c}
 	defer func() { err = errors.Join(err, n.closePhase()) }()
@@ -162,7 +162,7 @@ func (n *session) closePhase() (err error) {
 		n.abandon()
 	}
 	if n.accepted != nil {
-		<-n.accepted
+		<-n.accepted //nolint:errcheck // It has just been abandoned.
 	}
 	if n.end != nil {
 		err = n.end.close()

@@ -45,8 +45,12 @@ func TestEachArmGivesOneNotice(t *testing.T) {
 		urgent bool
 		want   int
 	}{
-		{nil, true, 0}, {[]bool{false}, false, 1}, {[]bool{true}, false, 0}, {[]bool{true}, true, 1},
-		{[]bool{false, true}, false, 1}, {[]bool{true, false}, false, 1},
+		{nil, true, 0},
+		{[]bool{false}, false, 1},
+		{[]bool{true}, false, 0},
+		{[]bool{true}, true, 1},
+		{[]bool{false, true}, false, 1},
+		{[]bool{true, false}, false, 1},
 	} {
 		cq := newCQ(4)
 		for _, solicitedOnly := range c.arms {

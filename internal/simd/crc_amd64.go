@@ -42,6 +42,12 @@ var barrett = func() [2]uint64 {
 // It needs CPUID leaf 7, which every processor with AVX2 has.
 func hasVPCLMULQDQ() bool
 
+// Only the assembly refers to these, which the linter cannot see.
+var (
+	_, _ = &weights, &barrett
+	_, _ = checksumPlain, copyChecksumPlain
+)
+
 //go:noescape
 func checksum(crc uint32, p []byte) uint32
 

@@ -10,6 +10,11 @@ import (
 // assembly reads it on each call.
 var useCRC = cpu.ARM64.HasCRC32 || runtime.GOOS == "darwin"
 
+// Only the assembly refers to these, which the linter cannot see.
+var (
+	_, _ = checksumPlain, copyChecksumPlain
+)
+
 //go:noescape
 func checksum(crc uint32, p []byte) uint32
 

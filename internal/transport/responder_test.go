@@ -151,8 +151,11 @@ func TestPlaceGivesOnlyTheExpectedMiddle(t *testing.T) {
 	place := func(k packet) []byte { return p.qp.Place(&p.build(k).Header, k.Size) }
 	p.send(packet{Op: ib.WriteFirst, PSN: 0, Size: mtu, Length: 3 * mtu})
 	for _, k := range []packet{
-		{Op: ib.WriteMiddle, PSN: 2, Size: mtu}, {Op: ib.WriteMiddle, PSN: 1, Size: mtu - 4}, {Op: ib.WriteLast, PSN: 1, Size: mtu},
-		{Op: ib.WriteMiddle, PSN: 1, Size: mtu, PKey: 0x8001}, {Op: ib.ReadResponseMiddle, PSN: 0, Size: mtu},
+		{Op: ib.WriteMiddle, PSN: 2, Size: mtu},
+		{Op: ib.WriteMiddle, PSN: 1, Size: mtu - 4},
+		{Op: ib.WriteLast, PSN: 1, Size: mtu},
+		{Op: ib.WriteMiddle, PSN: 1, Size: mtu, PKey: 0x8001},
+		{Op: ib.ReadResponseMiddle, PSN: 0, Size: mtu},
 	} {
 		equal(t, fmt.Sprintf("the room for %+v", k), len(place(k)), 0)
 	}

@@ -156,6 +156,25 @@ const (
 
 func probing(s *settings) { s.Probe = probeWait }
 
+func TestUnsignalledSendsLeaveTheirACKToALaterRequestOrAProbe(t *testing.T) {
+	p := newPeer(t, probing, func(s *settings) { s.LazyAck = true })
+	unsignalled := verbs.SendWR{SGL: sglOf(p.region, 0, 8)}
+	p.must(p.qp.PostSend(&unsignalled))
+	p.expect("Send Only 0, 8")
+	p.expectAfter(probeWait, probe)
+	p.send(ack(0))
+	equal(t, "the deadline", p.qp.Deadline(), mono.Never)
+
+	p.must(p.qp.PostSend(&unsignalled))
+	p.post(1, verbs.OpSend, 8)
+	p.expect("Send Only 1, 8", "Send Only 2, 8!")
+
+	// A timeout that could come before the probe's answer rules it out.
+	p = newPeer(t, probing, func(s *settings) { s.LazyAck, s.Timeout = true, 7 })
+	p.must(p.qp.PostSend(&verbs.SendWR{SGL: sglOf(p.region, 0, 8)}))
+	p.expect("Send Only 0, 8!")
+}
+
 func TestProbeFindsALostTailWithoutARetry(t *testing.T) {
 	p := newPeer(t, probing, func(s *settings) { s.Retry = 0 })
 	p.post(1, verbs.OpSend, 8)

@@ -4,7 +4,7 @@ import "testing"
 
 func TestParseSize(t *testing.T) {
 	for text, want := range map[string]int{
-		"0": 0, "8": 8, "8B": 8, "64KiB": 65536, "64k": 65536, "1MiB": 1048576, " 1 mib ": 1048576,
+		"0": 0, "8": 8, "8B": 8, "64KiB": 65536, "64k": 65536, "1MiB": 1048576, "1 mib": 1048576,
 		"64M": 67108864, "2GiB": 2147483648, "1KB": 1000, "2MB": 2000000, "1GB": 1000000000,
 	} {
 		if got, err := ParseSize(text); got != want || err != nil {

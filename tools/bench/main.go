@@ -1,6 +1,6 @@
 // Command bench measures Weft and its peers in turn, and prints each ratio beside its target.
 // Run it from the top of the repository, on an idle machine. An argument picks the figures whose
-// names contain it.
+// names contain it, and "scale" the table of memory and idling.
 //
 // The peers' figures come from tools/peer-figures, and Weft's from `weft perf`. Both report the
 // best of several short rounds. The two take turns several times, and the ratio is that of their
@@ -65,7 +65,7 @@ func run(filter string, repeats int) (err error) {
 			}
 		}
 	}
-	if strings.Contains("scale", filter) {
+	if filter == "" || filter == "scale" {
 		return printScaleTable()
 	}
 	return nil

@@ -40,6 +40,15 @@ func (t *train) payload(i, n int) []byte {
 // after returns the index of the word that follows a send of n bytes at word i.
 func after(i, n int) int { return i + 1 + (n+7)>>3 }
 
+// send returns the send at word i, unless it runs past word end.
+func (t *train) send(i, end int) (word uint64, payload []byte, ok bool) {
+	word = t.words[i]
+	if size := int(uint8(word)); after(i, size) <= end {
+		return word, t.payload(i, size), true
+	}
+	return 0, nil, false
+}
+
 // sendTrain publishes the first requests, as far as they are short sends and fit a slot, and
 // returns how many.
 func (r *route) sendTrain(wrs []verbs.SendWR) (n int) {
@@ -88,14 +97,13 @@ func (l *link) receiveTrain(in *inbound, t *train) {
 	qp, psn := l.dev.Target(&in.peer.gid, t.qpn), t.psn
 	inStep := qp != nil && qp.Engine().InStep(psn, t.pkey)
 	for at, end := 0, min(int(t.length), trainWords); at < end; psn++ {
-		word := t.words[at]
-		size, flags := int(uint8(word)), verbs.CompletionFlags(word>>8)&(verbs.HasImm|verbs.WasSolicited)
-		if after(at, size) > end {
+		word, payload, ok := t.send(at, end)
+		if !ok {
 			l.dev.Count().Malformed++
 			break
 		}
-		payload := t.payload(at, size)
-		at = after(at, size)
+		at = after(at, len(payload))
+		flags := verbs.CompletionFlags(word>>8) & (verbs.HasImm | verbs.WasSolicited)
 		if inStep = inStep && qp.Engine().ReceiveSend(payload, flags, uint32(word>>32)); !inStep {
 			l.deliverSend(in, t, psn, word, payload)
 		}

@@ -27,33 +27,39 @@ var layouts = []struct {
 			},
 			PrivateData: [REQDataSize]byte{0: 0xaa, 91: 0xbb},
 		},
-		0x10, map[int]string{28: "01020304", 35: "06", 39: "07", 43: "0b", 47: "13", 50: "1459", 96: "0001000203", 116: "04", 132: "abcde021050678f8aa", 231: "bb"},
+		0x10,
+		map[int]string{28: "01020304", 35: "06", 39: "07", 43: "0b", 47: "13", 50: "1459", 96: "0001000203", 116: "04", 132: "abcde021050678f8aa", 231: "bb"},
 	},
 	{
 		&MRA{CommIDs: CommIDs{1, 2}, Subject: SubjectREP, ServiceTimeout: 24, PrivateData: [MRADataSize]byte{0: 0xaa, 221: 0xbb}},
-		0x11, map[int]string{0: "000000010000000240c0aa", 231: "bb"},
+		0x11,
+		map[int]string{0: "000000010000000240c0aa", 231: "bb"},
 	},
 	{
 		&REJ{CommIDs: CommIDs{1, 2}, Subject: SubjectOther, Reason: 28, Info: []byte{7, 8, 9}, PrivateData: [REJDataSize]byte{0: 0xaa, 147: 0xbb}},
-		0x12, map[int]string{0: "00000001000000028006001c070809", 84: "aa", 231: "bb"},
+		0x12,
+		map[int]string{0: "00000001000000028006001c070809", 84: "aa", 231: "bb"},
 	},
 	{
 		&REP{
 			QKey: 0x01020304, ResponderResources: 5, InitiatorDepth: 6, AckDelay: 1, Failover: 2, FlowControl: true, RNRRetry: 1, SRQ: true,
 			PrivateData: [REPDataSize]byte{0: 0xaa, 195: 0xbb},
 		},
-		0x13, map[int]string{8: "01020304", 24: "05060d30", 36: "aa", 231: "bb"},
+		0x13,
+		map[int]string{8: "01020304", 24: "05060d30", 36: "aa", 231: "bb"},
 	},
 	{&RTU{PrivateData: [RTUDataSize]byte{0: 0xaa, 223: 0xbb}}, 0x14, map[int]string{8: "aa", 231: "bb"}},
 	{&DREQ{QPN: 0x010203, PrivateData: [DREQDataSize]byte{0: 0xaa, 219: 0xbb}}, 0x15, map[int]string{8: "01020300aa", 231: "bb"}},
 	{&DREP{PrivateData: [DREPDataSize]byte{0: 0xaa, 223: 0xbb}}, 0x16, map[int]string{8: "aa", 231: "bb"}},
 	{
 		&SIDRREQ{RequestID: 1, PKey: 0x8002, ServiceID: 3, PrivateData: [SIDRREQDataSize]byte{0: 0xaa, 215: 0xbb}},
-		0x17, map[int]string{3: "018002", 15: "03aa", 231: "bb"},
+		0x17,
+		map[int]string{3: "018002", 15: "03aa", 231: "bb"},
 	},
 	{
 		&SIDRREP{RequestID: 1, Status: SIDRRejected, QPN: 3, ServiceID: 4, QKey: 5, PrivateData: [SIDRREPDataSize]byte{0: 0xaa, 135: 0xbb}},
-		0x18, map[int]string{3: "0102", 10: "03", 19: "04", 23: "05", 96: "aa", 231: "bb"},
+		0x18,
+		map[int]string{3: "0102", 10: "03", 19: "04", 23: "05", 96: "aa", 231: "bb"},
 	},
 	{&LAP{CommIDs: CommIDs{1, 2}}, 0x19, map[int]string{0: "0000000100000002"}},
 	{&APR{CommIDs: CommIDs{1, 2}, Status: APRUnsupported}, 0x1a, map[int]string{0: "00000001000000020002"}},
@@ -101,8 +107,14 @@ func TestParseCMRefusesOtherDatagrams(t *testing.T) {
 		p    []byte
 		want error
 	}{
-		{nil, ErrLength}, {good[:255], ErrLength}, {append(good[:], 0), ErrLength}, {with(0, 2), ErrVersion},
-		{with(1, 3), ErrClass}, {with(2, 1), ErrVersion}, {with(3, 1), ErrMethod}, {with(17, 1), ErrAttribute},
+		{nil, ErrLength},
+		{good[:255], ErrLength},
+		{append(good[:], 0), ErrLength},
+		{with(0, 2), ErrVersion},
+		{with(1, 3), ErrClass},
+		{with(2, 1), ErrVersion},
+		{with(3, 1), ErrMethod},
+		{with(17, 1), ErrAttribute},
 	} {
 		if m, _, err := ParseCM(c.p); m != nil || !errors.Is(err, c.want) {
 			t.Errorf("case %d: got %v, %v; want %v", i, m, err, c.want)

@@ -61,7 +61,8 @@ func (w *Writer) Write(t time.Time, frame []byte) error {
 	b = le.AppendUint32(b, uint32(t.Nanosecond()))
 	b = le.AppendUint32(b, uint32(len(frame))) // As captured.
 	b = le.AppendUint32(b, uint32(len(frame))) // As sent.
-	w.record = append(b, frame...)
+	b = append(b, frame...)
+	w.record = b
 	if _, err := w.w.Write(w.record); err != nil {
 		return fmt.Errorf("write capture: %w", err)
 	}
