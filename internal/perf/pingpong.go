@@ -16,11 +16,13 @@ type pingPong struct {
 	*rdmaEnd
 	send    []verbs.SendWR
 	receive []verbs.RecvWR
-	stamp   []byte // The last word of the out area, which may start before it.
-	mask    uint64 // The part of that word that is in the message.
-	number  uint64 // Of the present exchange.
-	seen    uint64 // The last word of the in area.
+	sends   bool     // The operation is Send, not Write.
+	stamp   *[8]byte // The last word of the out area, which may start before it.
+	mask    uint64   // The part of that word that is in the message.
+	seen    uint64   // The last word of the in area.
 	wrong   bool
+
+	posted, received uint64
 }
 
 func newPingPong(e *rdmaEnd) (*pingPong, error) {
@@ -28,7 +30,8 @@ func newPingPong(e *rdmaEnd) (*pingPong, error) {
 		rdmaEnd: e,
 		send:    []verbs.SendWR{{Op: opcodes[e.Op], Remote: e.remote}},
 		receive: []verbs.RecvWR{{SGL: []verbs.SGE{e.mr.SGE(e.in.offset, e.Size)}}},
-		stamp:   e.mr.Bytes()[e.out.end()-8:][:8],
+		sends:   e.Op == Send,
+		stamp:   (*[8]byte)(e.mr.Bytes()[e.out.end()-8:]),
 		mask:    math.MaxUint64 << (8 * (8 - min(e.Size, 8))),
 	}
 	if e.Size <= inlineUpTo {
@@ -50,33 +53,51 @@ func (p *pingPong) prepare(r round) { fill(p.body(p.out), r.Seed) }
 
 func (p *pingPong) intact(r round) bool { return !p.wrong && matches(p.body(p.in), r.Seed) }
 
+// run keeps all that it can off the way from a message's arrival to the next post.
 func (p *pingPong) run(ctx context.Context, r round, watch *stopwatch) (err error) {
 	ctx, cancel := p.guard(ctx)
 	defer cancel(nil)
-	for i := 0; i < r.Count && err == nil; i++ {
-		// Reversed, so that the byte which changes each time is the last, and in any message.
-		p.number++
-		word := bits.ReverseBytes64(p.number) & p.mask
-		if !p.client {
-			err = p.await(ctx, word)
+	qp, offset := p.qps[0], p.in.end()-8
+	arrived := (*[8]byte)(p.mr.Bytes()[offset:])
+	for i := 0; i < r.Count || i == r.Count && p.client; i++ {
+		// The client starts a round with a post, and ends it with a wait.
+		waits, posts, word := i > 0 || !p.client, i < r.Count, p.word(p.posted+1)
+		switch {
+		case !waits:
+		case p.sends:
+			_, err = p.cq.Wait(ctx, p.done[:1])
+			p.seen = binary.LittleEndian.Uint64(arrived[:])
+		default:
+			// A message shorter than a word can be seen in part, until its last byte lands.
+			for last := p.seen >> 56; p.seen>>56 == last && err == nil; {
+				p.seen, err = p.mr.WaitUint64(ctx, offset, p.seen)
+			}
 		}
-		if err == nil {
-			err = p.post(word)
+		if err == nil && posts {
+			binary.LittleEndian.PutUint64(p.stamp[:], word)
+			if _, err = qp.PostSend(p.send...); err != nil {
+				err = p.postAgain(err)
+			}
+			p.posted++
+			watch.mark()
 		}
-		if watch.mark(); err == nil && p.Op == Send && (!p.client || p.number > 1) {
-			_, err = p.qps[0].PostRecv(p.receive...)
+		if err == nil && waits {
+			err = p.check()
 		}
-		if err == nil && p.client {
-			err = p.await(ctx, word)
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-func (p *pingPong) post(word uint64) error {
-	binary.LittleEndian.PutUint64(p.stamp, word)
-	_, err := p.qps[0].PostSend(p.send...)
-	for errors.Is(err, verbs.ErrQueueFull) { // Many ACKs in a row have been lost.
+// word returns the last word of the nth message. It is reversed, so that the byte which changes
+// each time is the last, and is in a message of any size.
+func (p *pingPong) word(n uint64) uint64 { return bits.ReverseBytes64(n) & p.mask }
+
+// postAgain waits out a send queue that is full, because many ACKs in a row have been lost.
+func (p *pingPong) postAgain(err error) error {
+	for errors.Is(err, verbs.ErrQueueFull) {
 		if _, err = p.cq.Poll(nil); err == nil {
 			_, err = p.qps[0].PostSend(p.send...)
 		}
@@ -84,19 +105,15 @@ func (p *pingPong) post(word uint64) error {
 	return err
 }
 
-func (p *pingPong) await(ctx context.Context, word uint64) (err error) {
-	offset := p.in.end() - 8
-	if p.Op == Send {
-		if _, err = p.cq.Wait(ctx, p.done[:1]); err == nil && !p.succeeded(&p.done[0]) {
-			err = p.failure(&p.done[0])
-		}
-		p.seen = binary.LittleEndian.Uint64(p.mr.Bytes()[offset:])
-	} else {
-		// A message shorter than a word can be seen in part, until its last byte lands.
-		for last := p.seen >> 56; p.seen>>56 == last && err == nil; {
-			p.seen, err = p.mr.WaitUint64(ctx, offset, p.seen)
-		}
+// check looks at the message that last arrived, and replaces its receive.
+func (p *pingPong) check() (err error) {
+	p.received++
+	if p.wrong = p.wrong || p.seen != p.word(p.received); !p.sends {
+		return nil
 	}
-	p.wrong = p.wrong || p.seen != word
+	if c := &p.done[0]; !p.succeeded(c) {
+		return p.failure(c)
+	}
+	_, err = p.qps[0].PostRecv(p.receive...)
 	return err
 }
