@@ -7,12 +7,13 @@ import (
 
 	"github.com/weft/weft/internal/mapped"
 	"github.com/weft/weft/internal/memory"
+	"github.com/weft/weft/internal/simd"
 	"github.com/weft/weft/verbs"
 )
 
 // directLooks is how often a waiter reads its word between rounds of progress, if the region's
 // last change came straight from the peer. A round would only delay the news of another.
-const directLooks = 500
+const directLooks = 24
 
 func (m *MR) word(offset int) (*atomic.Uint64, error) {
 	if offset < 0 || offset > len(m.Bytes)-8 || mapped.Address(m.Bytes[offset:])%8 != 0 {
@@ -60,13 +61,17 @@ func (m *MR) wait(ctx context.Context, word *atomic.Uint64, old uint64) (uint64,
 	if m.closed {
 		return old, verbs.ErrClosed
 	}
-	looks, byPacket := 1, m.byPacket.Load()
+	if value := m.load(word); value != old {
+		return value, nil
+	}
+	looks, byPacket := 0, m.byPacket.Load()
 	if !byPacket && !raceDetector {
 		looks = directLooks
 	}
 	s := spinner{dev: m.dev, stopped: m.closing}
 	for {
 		for range looks {
+			simd.Pause()
 			if value := m.load(word); value != old {
 				s.stop()
 				return value, nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft/weft/internal/mapped"
 	"github.com/weft/weft/internal/provider/local"
+	"github.com/weft/weft/internal/simd"
 	"github.com/weft/weft/internal/wire/ib"
 	"github.com/weft/weft/internal/wire/roce"
 	"github.com/weft/weft/verbs"
@@ -17,7 +18,7 @@ const slotsPerRound = 8
 
 // patientLooks is how many rings a patient Receive looks at. Between looks, a round takes longer
 // than a message does.
-const patientLooks = 200
+const patientLooks = 16
 
 // inbound is the receiving end of a channel. Until its hello it has only a socket.
 type inbound struct {
@@ -114,6 +115,7 @@ func (l *link) Receive(patient bool) bool {
 		return got
 	}
 	for looks := patientLooks; looks > 0; looks -= len(l.inbounds) {
+		simd.Pause()
 		for _, in := range l.inbounds {
 			if in.waiting() {
 				l.consume(in, 1)

@@ -1,0 +1,5 @@
+#include "textflag.h"
+
+TEXT ·Pause(SB), NOSPLIT|NOFRAME, $0-0
+	PAUSE
+	RET

@@ -1,0 +1,6 @@
+#include "textflag.h"
+
+// YIELD does nothing on most cores, and ISB takes about as long as amd64 pauses.
+TEXT ·Pause(SB), NOSPLIT|NOFRAME, $0-0
+	ISB $15
+	RET
