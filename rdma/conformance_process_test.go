@@ -172,7 +172,17 @@ func TestRevocationGivesUpOnAPeerStoppedInACopy(t *testing.T) {
 				peer.Continue()
 				return false
 			})
-			fails(t, revoke(conn, mr), verbs.ErrBusy, "stopped")
+			// Meanwhile the device serves others. Held up, it would manage one write.
+			client, _ := connect(g.open(t, 0), h)
+			local, remote := sure(client.PD().Register(make([]byte, 8), 0)), sure(h.pd.Register(make([]byte, 8), everything))
+			revoked, writes := start(func() error { return revoke(conn, mr) }), 0
+			for time.Sleep(100 * time.Millisecond); len(revoked) == 0 && writes < 3; writes++ {
+				ok(t, client.Write(bounded(t), local.SGE(0, 8), remote.Remote()))
+			}
+			if writes == 1 {
+				t.Error("another peer had to wait for the stopped one")
+			}
+			fails(t, await(t, revoked), verbs.ErrBusy, "stopped")
 			peer.Kill()
 			ok(t, mr.Close())
 		})

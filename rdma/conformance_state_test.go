@@ -150,7 +150,7 @@ func TestAFullCompletionQueueRaisesItsEvent(t *testing.T) {
 }
 
 func TestDifferentMTUsFailWithTheCause(t *testing.T) {
-	onTargets(t, func(g target) bool { return g.wire && !g.lossy }, func(t *testing.T, g target) {
+	onTargets(t, func(g target) bool { return !g.lossy }, func(t *testing.T, g target) {
 		ha, hb := g.hosts(t)
 		local, remote := ha.region(10_000), hb.region(10_000)
 		for _, mtu := range []verbs.MTU{512, 2048} {

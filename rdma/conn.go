@@ -115,7 +115,8 @@ func (c *Conn) Err() error { return c.conn.Err() }
 func (c *Conn) Disconnect() error { return wrap("disconnect", c.conn.Close()) }
 
 // Close disconnects, and closes what the Conn made: its queue pair, completion queues and, after
-// Dial with no PD, the protection domain with all its regions.
+// Dial with no PD, the protection domain with all its regions. Close before the program exits, or
+// the peer may never hear that its last message arrived.
 func (c *Conn) Close() error {
-	return wrap("close connection", errors.Join(c.conn.Close(), c.release()))
+	return wrap("close connection", cmp.Or(c.conn.Close(), c.release()))
 }

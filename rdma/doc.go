@@ -4,7 +4,8 @@
 // # Devices
 //
 // "shm" joins one user's processes on one host, through shared memory. "roce" speaks RoCEv2 over
-// UDP, to Weft or to Linux's own driver. Programs behave the same on both.
+// UDP, to Weft or to Linux's own driver. Their verbs behave alike. A peer that is stopped is waited
+// for on shm, and taken for dead on roce.
 //
 // # The short way
 //
@@ -25,7 +26,8 @@
 //
 // A peer's writes, reads and atomics complete even if this program never calls the package. A
 // goroutine that polls or waits drives the device itself; otherwise the device's own goroutine
-// does, and sleeps when there is nothing to do.
+// does, and sleeps when there is nothing to do. An acknowledgement may wait for the reply that it
+// can travel with, so close a connection or its device before the program exits.
 //
 // # Trust
 //

@@ -94,11 +94,13 @@ func (c *Conn) await(ctx context.Context, l *lane) (int, error) {
 	switch err := l.cq.cq.Await(ctx, c.Done(), l.wake, func() (bool, error) { return l.collect(&done) }); {
 	case err == nil:
 	case errors.Is(err, device.ErrStopped):
-		if state := c.qp.Attr().State; state != verbs.StateError && state != verbs.StateReset {
-			_ = c.conn.Close() // Another goroutine is in Close. This waits for its flush.
+		found, _ := l.collect(&done)
+		if !found { // The flush may be under way. These wait for it, and for any copy by the peer.
+			_ = c.conn.Close()
+			_ = c.qp.qp.Modify(verbs.QPAttr{State: verbs.StateError}, verbs.MaskState)
+			found, _ = l.collect(&done)
 		}
-		// A queue pair that is reset or closed ends its requests with no completion.
-		if found, _ := l.collect(&done); !found {
+		if !found { // A queue pair that is reset or closed ends its requests with no completion.
 			return 0, c.Err()
 		}
 	case ctx.Err() != nil:

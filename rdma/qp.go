@@ -128,8 +128,8 @@ func (q *QP) Activate(qkey verbs.QKey) error {
 
 // PostSend adds requests to the send queue and starts them. One call with many is far cheaper
 // than many calls. It returns how many it took; if not all, the error is about the next, and is
-// verbs.ErrQueueFull if that has only to wait. A request leaves the queue when it completes,
-// whether or not it is signalled.
+// verbs.ErrQueueFull if that has only to wait. A request keeps its place until its completion
+// is polled. An unsignalled one may keep it until a later one's is, so signal one in each queueful.
 func (q *QP) PostSend(wrs ...verbs.SendWR) (int, error) { return q.poster.PostSend(lend(wrs)) }
 
 // PostRecv adds requests to the receive queue. Its results are as for PostSend.

@@ -29,7 +29,7 @@ import (
 func TestMain(m *testing.M) {
 	child.Main(m, map[string]child.Role{
 		"passive": onTarget(playPassive), "flood": onTarget(playFlood), "rank": onTarget(playRank),
-		"crowd": onTarget(playCrowd), "echo": onTarget(playEcho),
+		"crowd": onTarget(playCrowd), "echo": onTarget(playEcho), "sink": onTarget(playSink),
 	})
 }
 
@@ -89,6 +89,16 @@ func playPassive(p *player) error {
 	}
 	p.Tell("passive")
 	p.Hear()
+	return nil
+}
+
+// playSink receives the given number of messages, and exits at once without closing anything.
+func playSink(p *player) error {
+	buffer, conn := p.region(64), sure(p.listen().Accept(context.Background(), nil))
+	for range sure(strconv.Atoi(p.args[0])) {
+		sure(conn.Recv(context.Background(), buffer.SGE(0, 64)))
+	}
+	os.Exit(0)
 	return nil
 }
 

@@ -111,23 +111,22 @@ type Endpoint struct {
 	MTU MTU `json:"mtu"` // The largest that its port takes.
 }
 
-// EndpointSize is the length of an Endpoint's binary form.
-const EndpointSize = 26
+const endpointSize = 26
 
-// MarshalBinary returns the GID, QPN (4 bytes), PSN (4) and MTU (2), big-endian.
-func (e Endpoint) MarshalBinary() ([]byte, error) {
-	b := append(make([]byte, 0, EndpointSize), e.GID[:]...)
+// Bytes returns the binary form: the GID, QPN (4 bytes), PSN (4) and MTU (2), big-endian. Later
+// versions may append to it.
+func (e Endpoint) Bytes() []byte {
+	b := append(make([]byte, 0, endpointSize), e.GID[:]...)
 	b = binary.BigEndian.AppendUint32(b, uint32(e.QPN))
 	b = binary.BigEndian.AppendUint32(b, uint32(e.PSN))
-	return binary.BigEndian.AppendUint16(b, uint16(e.MTU)), nil
+	return binary.BigEndian.AppendUint16(b, uint16(e.MTU))
 }
 
-// UnmarshalBinary reads what MarshalBinary wrote.
-func (e *Endpoint) UnmarshalBinary(b []byte) error {
-	if len(b) != EndpointSize {
-		return fmt.Errorf("%w: an endpoint is %d bytes, not %d", ErrInvalid, EndpointSize, len(b))
+// ParseEndpoint reads the binary form from the start of b, and ignores what follows.
+func ParseEndpoint(b []byte) (Endpoint, error) {
+	if len(b) < endpointSize {
+		return Endpoint{}, fmt.Errorf("%w: an endpoint is at least %d bytes, not %d", ErrInvalid, endpointSize, len(b))
 	}
 	be := binary.BigEndian
-	*e = Endpoint{GID: GID(b), QPN: QPN(be.Uint32(b[16:])), PSN: PSN(be.Uint32(b[20:])), MTU: MTU(be.Uint16(b[24:]))}
-	return nil
+	return Endpoint{GID: GID(b), QPN: QPN(be.Uint32(b[16:])), PSN: PSN(be.Uint32(b[20:])), MTU: MTU(be.Uint16(b[24:]))}, nil
 }

@@ -107,8 +107,8 @@ func TestGRHSource(t *testing.T) {
 
 func TestEndpointForms(t *testing.T) {
 	e := verbs.Endpoint{GID: gid("192.0.2.1"), QPN: 0x010203, PSN: 0x040506, MTU: 4096}
-	if b, err := e.MarshalBinary(); err != nil || !bytes.Equal(b, unhex(t, "00000000000000000000ffffc0000201 00010203 00040506 1000")) {
-		t.Errorf("the binary form is %x: %v", b, err)
+	if b := e.Bytes(); !bytes.Equal(b, unhex(t, "00000000000000000000ffffc0000201 00010203 00040506 1000")) {
+		t.Errorf("the binary form is %x", b)
 	}
 	var again verbs.Endpoint
 	text, err := json.Marshal(e)
@@ -124,15 +124,15 @@ func FuzzEndpoint(f *testing.F) {
 		f.Add([]byte(b))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		var e verbs.Endpoint
-		if err := e.UnmarshalBinary(b); err != nil {
-			if !errors.Is(err, verbs.ErrInvalid) || string(b) == valid {
+		e, err := verbs.ParseEndpoint(b)
+		if err != nil {
+			if !errors.Is(err, verbs.ErrInvalid) || len(b) >= len(valid) {
 				t.Errorf("%x: %v", b, err)
 			}
 			return
 		}
-		if out, err := e.MarshalBinary(); err != nil || !bytes.Equal(out, b) {
-			t.Errorf("%x comes back as %x: %v", b, out, err)
+		if out := e.Bytes(); !bytes.Equal(out, b[:len(valid)]) {
+			t.Errorf("%x comes back as %x", b, out)
 		}
 	})
 }

@@ -63,16 +63,16 @@ type EventType uint8
 
 // The events. Those that report an error leave the queue pair in StateError.
 const (
-	EventCQOverrun      EventType = iota // A completion found its queue full.
-	EventQPFatal                         // A queue pair failed with no request to report it.
-	EventQPRequestError                  // The peer sent an invalid request.
-	EventQPAccessError                   // The peer used a wrong key, range or right.
-	EventEstablished                     // The first packet reached a queue pair in StateRTR.
-	EventSQDrained                       // A queue pair in StateSQD has no request under way.
+	EventCQOverrun      EventType = iota + 1 // A completion found its queue full.
+	EventQPFatal                             // A queue pair failed with no request to report it.
+	EventQPRequestError                      // The peer sent an invalid request.
+	EventQPAccessError                       // The peer used a wrong key, range or right.
+	EventEstablished                         // The first packet reached a queue pair in StateRTR.
+	EventSQDrained                           // A queue pair in StateSQD has no request under way.
 )
 
 var eventNames = []string{
-	"completion queue overrun", "queue pair failed", "invalid request from peer",
+	"", "completion queue overrun", "queue pair failed", "invalid request from peer",
 	"access violation by peer", "communication established", "send queue drained",
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -69,7 +70,7 @@ func (w *wireFlags) with(f func(*rdma.Options) error) error {
 	}
 	file := &captureFile{name: w.pcap}
 	opts.Capture = file
-	return errors.Join(f(opts), file.Close())
+	return cmp.Or(f(opts), file.Close()) // A failed write shows in both.
 }
 
 // captureFile is created by its first write, so a command that never opens a device leaves an

@@ -4,7 +4,7 @@ import "github.com/weft/weft/verbs"
 
 // CQ is a completion queue.
 type CQ struct {
-	entries Ring[verbs.Completion]
+	entries Ring[entry]
 	depth   int
 	armed   arming
 	overrun bool
@@ -12,6 +12,11 @@ type CQ struct {
 
 	notify    func()
 	onOverrun func()
+}
+
+type entry struct {
+	verbs.Completion
+	unpolled *int // Its work queue's count of completions in the queue.
 }
 
 type arming uint8
@@ -45,7 +50,8 @@ func (c *CQ) Arm(solicitedOnly bool) {
 }
 
 // Push adds a completion for the caller to fill in. Urgent marks one that is solicited or a failure.
-func (c *CQ) Push(urgent bool) *verbs.Completion {
+// It counts in unpolled until it is polled.
+func (c *CQ) Push(urgent bool, unpolled *int) *verbs.Completion {
 	if c.overrun || c.entries.Len() == c.depth {
 		if !c.overrun {
 			c.overrun = true
@@ -58,14 +64,19 @@ func (c *CQ) Push(urgent bool) *verbs.Completion {
 		c.armed = disarmed
 		c.notify()
 	}
-	return c.entries.Push()
+	e := c.entries.Push()
+	e.unpolled = unpolled
+	*unpolled++
+	return &e.Completion
 }
 
 // Poll moves the oldest completions to out, and returns how many.
 func (c *CQ) Poll(out []verbs.Completion) int {
 	n := min(len(out), c.entries.Len())
 	for i := range n {
-		out[i] = *c.entries.Front()
+		e := c.entries.Front()
+		out[i] = e.Completion
+		*e.unpolled--
 		c.entries.Pop()
 	}
 	return n

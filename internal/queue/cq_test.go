@@ -31,7 +31,7 @@ func (c *watchedCQ) expect(t *testing.T, want ...verbs.Completion) {
 func TestPollTakesTheOldestThatFit(t *testing.T) {
 	c := newCQ(3)
 	for id := range uint64(3) {
-		c.Push(false).ID = id
+		c.Push(false, new(int)).ID = id
 	}
 	if out := make([]verbs.Completion, 2); c.Poll(out) != 2 || out[1].ID != 1 || c.Overrun() {
 		t.Fatalf("polled %+v", out)
@@ -56,8 +56,8 @@ func TestEachArmGivesOneNotice(t *testing.T) {
 		for _, solicitedOnly := range c.arms {
 			cq.Arm(solicitedOnly)
 		}
-		cq.Push(c.urgent)
-		if cq.Push(c.urgent); cq.notices != c.want {
+		cq.Push(c.urgent, new(int))
+		if cq.Push(c.urgent, new(int)); cq.notices != c.want {
 			t.Errorf("%+v: %d notices", c, cq.notices)
 		}
 	}
@@ -65,10 +65,10 @@ func TestEachArmGivesOneNotice(t *testing.T) {
 
 func TestOverrunIsReportedOnceAndKeepsWhatFitted(t *testing.T) {
 	c := newCQ(1)
-	c.Push(false).ID = 1
-	c.Push(false).ID = 2
+	c.Push(false, new(int)).ID = 1
+	c.Push(false, new(int)).ID = 2
 	c.expect(t, verbs.Completion{ID: 1})
-	c.Push(false).ID = 3
+	c.Push(false, new(int)).ID = 3
 	c.expect(t)
 	if !c.Overrun() || c.overruns != 1 || c.notices != 1 {
 		t.Errorf("Overrun is %t, after %d reports and %d notices", c.Overrun(), c.overruns, c.notices)

@@ -16,6 +16,8 @@ type RecvQueue struct {
 	QPN    verbs.QPN
 	Depth  int
 	MaxSGE int
+
+	unpolled int // As in SendQueue.
 }
 
 // Post adds a copy of wr.
@@ -23,7 +25,7 @@ func (q *RecvQueue) Post(wr *verbs.RecvWR) error {
 	if len(wr.SGL) > q.MaxSGE {
 		return errTooManyEntries(len(wr.SGL), "MaxRecvSGE", q.MaxSGE)
 	}
-	if q.Len() == q.Depth {
+	if q.Len()+q.unpolled >= q.Depth {
 		return verbs.ErrQueueFull
 	}
 	w := q.Push()
@@ -33,7 +35,7 @@ func (q *RecvQueue) Post(wr *verbs.RecvWR) error {
 
 // Complete ends the oldest receive. The caller adds what arrived to the completion it returns.
 func (q *RecvQueue) Complete(status verbs.Status, flags verbs.CompletionFlags) *verbs.Completion {
-	c := q.CQ.Push(status != verbs.Success || flags&verbs.WasSolicited != 0)
+	c := q.CQ.Push(status != verbs.Success || flags&verbs.WasSolicited != 0, &q.unpolled)
 	*c = verbs.Completion{} // A literal with fields is built on the stack, and copying it from there stalls.
 	c.ID, c.Status, c.Op, c.Flags, c.QPN = q.Front().ID, status, verbs.OpRecv, flags, q.QPN
 	q.Pop()

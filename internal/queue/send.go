@@ -41,7 +41,14 @@ type SendQueue struct {
 	MaxSGE    int
 	MaxInline int
 	SignalAll bool
+
+	// A request keeps its place until its completion is polled, as on a card. So a completion queue
+	// as deep as its work queues cannot overrun.
+	unpolled int
 }
+
+// Room returns how many more requests the queue takes.
+func (q *SendQueue) Room() int { return q.Depth - q.Len() - q.unpolled }
 
 // Post checks wr and adds a copy of it.
 func (q *SendQueue) Post(wr *verbs.SendWR) error {
@@ -52,7 +59,7 @@ func (q *SendQueue) Post(wr *verbs.SendWR) error {
 			return err
 		}
 	}
-	if q.Len() == q.Depth {
+	if q.Room() <= 0 {
 		return verbs.ErrQueueFull
 	}
 	w := q.Add(wr)
@@ -101,10 +108,22 @@ func (q *SendQueue) check(wr *verbs.SendWR, n uint64) error {
 // Complete ends the oldest request with its Status.
 func (q *SendQueue) Complete() {
 	w := q.Front()
-	if failed := w.Status != verbs.Success; failed || q.SignalAll || w.Flags&verbs.Signaled != 0 {
-		*q.CQ.Push(failed) = verbs.Completion{ID: w.ID, Status: w.Status, Op: w.Op, Length: uint32(w.Length), QPN: q.QPN}
+	if w.Status != verbs.Success || q.Signals(w.Flags) {
+		q.Report(w.ID, w.Status, w.Op, w.Length)
 	}
 	q.Pop()
+}
+
+// Signals reports whether a request with these flags has a completion when it succeeds.
+func (q *SendQueue) Signals(flags verbs.SendFlags) bool {
+	return q.SignalAll || flags&verbs.Signaled != 0
+}
+
+// Report adds a request's completion.
+func (q *SendQueue) Report(id uint64, status verbs.Status, op verbs.Opcode, length int) {
+	c := q.CQ.Push(status != verbs.Success, &q.unpolled)
+	*c = verbs.Completion{}
+	c.ID, c.Status, c.Op, c.Length, c.QPN = id, status, op, uint32(length), q.QPN
 }
 
 // Flush ends every request: with its own Status if it has failed, and otherwise verbs.Flushed.

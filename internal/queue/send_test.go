@@ -64,6 +64,7 @@ func TestSlotKeepsItsOwnCopyAndNothingOfTheLast(t *testing.T) {
 			t.Fatalf("the slot holds %+v, want %+v", w, want)
 		}
 		q.Flush()
+		q.CQ.Poll(make([]verbs.Completion, 1))
 	}
 }
 

@@ -93,9 +93,9 @@ func (q *QP) receiveData(now mono.Time, p *Packet) {
 		return
 	case p.Opcode == ib.AtomicAck:
 		data = binary.NativeEndian.AppendUint64(q.port.word[:0], p.Original)
-	case p.Size != size:
+	case p.Size != size || q.otherMTU(p):
 		q.Fail(verbs.BadResponse, fmt.Errorf("%w: a read response holds %d bytes where %d are due; "+
-			"the peer's path MTU may not be %d, as it is here", verbs.BadResponse, p.Size, size, q.mtu))
+			"the peer's path MTU may not be %d, as it is here", verbs.BadResponse, p.Size, size, q.attr.MTU))
 		return
 	}
 	if !q.scatter(&w.SGL, offset, size, data, ends) {

@@ -19,7 +19,12 @@ func (q *QP) ExpressRoom() int {
 		r.next-r.unacked > maxInFlight || q.tuning.Window != nil {
 		return 0
 	}
-	return q.sq.Depth - q.sq.Len()
+	return q.sq.Room()
+}
+
+// Clear reports whether a new request could be carried out at once, with nothing outstanding.
+func (q *QP) Clear() bool {
+	return q.attr.State == verbs.StateRTS && q.sq.Len() == 0 && q.sq.Room() > 0
 }
 
 // Local returns a request's local memory, if that is in one piece and has the rights in need.
@@ -36,11 +41,11 @@ func (q *QP) Local(wr *verbs.SendWR, need verbs.Access) ([]byte, bool) {
 }
 
 // Carried completes a request of n bytes that the driver has carried out on the peer's memory.
-// Nothing may be outstanding.
+// The QP must be Clear.
 func (q *QP) Carried(wr *verbs.SendWR, n int) {
 	q.port.Counters.DirectBytes += uint64(n)
-	if wr.Flags&verbs.Signaled != 0 || q.sq.SignalAll {
-		*q.sq.CQ.Push(false) = verbs.Completion{ID: wr.ID, Op: wr.Op, Length: uint32(n), QPN: q.sq.QPN}
+	if q.sq.Signals(wr.Flags) {
+		q.sq.Report(wr.ID, verbs.Success, wr.Op, n)
 	}
 }
 

@@ -40,6 +40,8 @@ func TestExpressWaitsBehindQueuedRequestsAndReads(t *testing.T) {
 	p.pull(new(transport.Run))
 	equal(t, "the room behind a read", p.qp.ExpressRoom(), 0)
 	p.send(packet{Op: ib.ReadResponseOnly, Size: 8})
+	equal(t, "the room until the completion is polled", p.qp.ExpressRoom(), 63)
+	p.expectDone(ok(1))
 	equal(t, "the room", p.qp.ExpressRoom(), 64)
 }
 

@@ -42,6 +42,7 @@ type peer struct {
 	region *memory.Region
 	events []verbs.EventType
 	stops  int
+	hold   bool // What Stopped answers.
 
 	sent     []transport.Packet // Those that the last expect saw.
 	payloads []byte             // Theirs, end to end.
@@ -95,7 +96,10 @@ func bringUp(qp *transport.QP, a verbs.QPAttr, state verbs.QPState) error {
 }
 
 func (p *peer) Event(e verbs.Event) { p.events = append(p.events, e.Type) }
-func (p *peer) Stopped()            { p.stops++ }
+func (p *peer) Stopped() bool {
+	p.stops++
+	return p.hold
+}
 
 func (p *peer) must(err error) {
 	if p.t.Helper(); err != nil {

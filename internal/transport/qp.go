@@ -39,8 +39,9 @@ type Port struct {
 type Owner interface {
 	// Event reports an asynchronous event.
 	Event(verbs.Event)
-	// Stopped reports that the QP has entered StateError or StateReset.
-	Stopped()
+	// Stopped reports that the QP has entered StateError or StateReset. If the peer may still be
+	// reading the memory of a send, it returns true, and the sends are not flushed until Release.
+	Stopped() (hold bool)
 }
 
 // Config describes a new QP.
@@ -64,6 +65,7 @@ type QP struct {
 	mtu    int // The payload of a full packet.
 	tuning Tuning
 	attr   verbs.QPAttr
+	held   bool  // The flush of the sends awaits Release.
 	cause  error // Why the QP is in StateError or StateSQE.
 
 	sq   queue.SendQueue
@@ -80,6 +82,8 @@ type Packet struct {
 	Size int
 	// Payload is nil if the bytes are already where Place said, or if there are only lengths.
 	Payload []byte
+	// MTU is the sender's path MTU, from a link whose packets do not show it. It may be 0.
+	MTU verbs.MTU
 	// GRH goes ahead of a datagram's payload. Only a UD queue pair uses it, and it may be nil if
 	// there are only lengths.
 	GRH *verbs.GRH
@@ -214,10 +218,21 @@ func (q *QP) Fail(status verbs.Status, cause error) {
 		q.sq.Front().Status = status
 	}
 	q.attr.State, q.cause = verbs.StateError, cause
-	q.owner.Stopped()
+	q.held = q.owner.Stopped()
 	q.flushSends()
 	q.rq.Flush()
-	q.resp, q.ping = responder{}, keepalive{at: mono.Never}
+	// What has been delivered is still acknowledged.
+	r := &q.resp
+	q.resp = responder{expected: r.expected, msn: r.msn, ackDue: r.ackDue && len(r.replies) == 0 && r.fatal == nil}
+	q.ping = keepalive{at: mono.Never}
+}
+
+// Release flushes the sends that Owner.Stopped held back.
+func (q *QP) Release() {
+	if q.held {
+		q.held = false
+		q.flushSends()
+	}
 }
 
 // Abort is Fail for a cause that the peer or the link gave, not a request. If no send is there to
@@ -234,7 +249,9 @@ func (q *QP) event(t verbs.EventType, cause error) {
 }
 
 func (q *QP) flushSends() {
-	q.sq.Flush()
+	if !q.held {
+		q.sq.Flush()
+	}
 	next := q.req.next
 	if q.restartRequester(); q.attr.State == verbs.StateSQE {
 		q.req.next = next // The queue pair may send again, and its PSNs go on.
@@ -258,6 +275,11 @@ func (q *QP) scatter(sgl *queue.SGL, offset, n int, src []byte, ends bool) bool 
 // protectionError says what is wrong with a local list.
 func (q *QP) protectionError(sgl *queue.SGL, need verbs.Access) error {
 	return fmt.Errorf("%w: %w", verbs.LocalProtectionError, q.port.Memory.ExplainList(q.domain, sgl.Entries(), need))
+}
+
+// otherMTU reports whether a wire would have shown that the sender of p has another path MTU.
+func (q *QP) otherMTU(p *Packet) bool {
+	return p.MTU != 0 && p.MTU != q.attr.MTU && p.Size > int(min(p.MTU, q.attr.MTU))
 }
 
 // packets returns how many packets carry a message of n bytes.

@@ -60,7 +60,7 @@ const (
 
 func (q *QP) psn(seq uint64) verbs.PSN { return (q.attr.SendPSN + verbs.PSN(seq)) & verbs.Max24 }
 
-// restartRequester forgets all that is in flight. The send queue must be empty.
+// restartRequester forgets all that is in flight.
 func (q *QP) restartRequester() {
 	q.refund(q.req.charged)
 	tail := q.sq.Tail()
@@ -192,8 +192,8 @@ func (q *QP) fillRequest(run *Run, w *queue.Send, done, count int) bool {
 // much of the queue or the window, nor come near the timeout before a probe asks.
 func (q *QP) ackCanBeLeft(w *queue.Send) bool {
 	r, t := &q.req, &q.tuning
-	return t.LazyAck && t.Probe != 0 && w.Packets == 1 && w.Flags&verbs.Signaled == 0 && !q.sq.SignalAll &&
-		r.next == r.high && q.sq.Len() <= q.sq.Depth/2 && (t.Window == nil || t.Window.used+w.Cost < t.Window.Limit/8) &&
+	return t.LazyAck && t.Probe != 0 && w.Packets == 1 && !q.sq.Signals(w.Flags) &&
+		r.next == r.high && 2*q.sq.Room() >= q.sq.Depth && (t.Window == nil || t.Window.used+w.Cost < t.Window.Limit/8) &&
 		(q.attr.Timeout == 0 || q.attr.Timeout.Duration() > 8*max(t.Probe, r.patience))
 }
 

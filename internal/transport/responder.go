@@ -58,9 +58,9 @@ func (q *QP) receiveRequest(p *Packet) {
 	switch starts := t&ib.Starts != 0; {
 	case starts && r.message != 0 || !starts && r.message != kind:
 		q.refuse(ib.NAKInvalidRequest, fmt.Errorf("%v is out of place in its message", p.Opcode))
-	case p.Size > q.mtu || t&ib.Ends == 0 && p.Size != q.mtu || !starts && p.Size == 0:
+	case p.Size > q.mtu || q.otherMTU(p) || t&ib.Ends == 0 && p.Size != q.mtu || !starts && p.Size == 0:
 		q.refuse(ib.NAKInvalidRequest, fmt.Errorf("%v holds %d bytes, and the path MTU here is %d; both ends must use the same",
-			p.Opcode, p.Size, q.mtu))
+			p.Opcode, p.Size, q.attr.MTU))
 	case t&ib.HasIETH != 0:
 		q.refuse(ib.NAKInvalidRequest, fmt.Errorf("%v: %w", p.Opcode, errors.ErrUnsupported))
 	case kind == ib.IsSend:
@@ -218,6 +218,10 @@ func (q *QP) failReceive(status verbs.Status, s ib.Syndrome, cause error) {
 	q.rq.Complete(status, 0)
 	q.resp.reported = true
 }
+
+// OweAck has the QP acknowledge all that has arrived, though the peer may not have asked. It is for
+// a connection that is about to end.
+func (q *QP) OweAck() { q.resp.ackDue = q.resp.ackDue || q.resp.active }
 
 // HasAck reports whether PullAck has something to give. An acknowledgement waits behind the
 // responses to earlier requests, since to overtake them would say that they were lost.

@@ -63,7 +63,11 @@ type end struct {
 }
 
 func (e *end) String() string { return fmt.Sprintf("QP %#x", e.qp.Number()) }
-func (e *end) Stopped()       { e.host.w.fail(fmt.Errorf("%v stopped: %w", e, e.qp.Err())) }
+func (e *end) Stopped() bool {
+	e.host.w.fail(fmt.Errorf("%v stopped: %w", e, e.qp.Err()))
+	return false
+}
+
 func (e *end) Event(v verbs.Event) {
 	e.host.w.fail(fmt.Errorf("%v had the event %q: %w", e, v.Type, v.Cause))
 }

@@ -155,7 +155,7 @@ func (q *QP) reset() {
 	q.sq.Clear()
 	q.rq.Clear()
 	q.restartRequester()
-	q.attr, q.tuning, q.cause = verbs.QPAttr{}, Tuning{}, nil
+	q.attr, q.tuning, q.cause, q.held = verbs.QPAttr{}, Tuning{}, nil, false
 	q.resp, q.ping = responder{}, keepalive{at: mono.Never}
 }
 

@@ -62,6 +62,31 @@ func peerIn(t *testing.T, kind verbs.QPType, state verbs.QPState) *peer {
 	return p
 }
 
+func TestHeldFlushOfSendsWaitsForRelease(t *testing.T) {
+	p := newPeer(t)
+	p.hold = true
+	p.post(1, verbs.OpSend, 8)
+	p.postRecv(2, 8)
+	p.expect("Send Only 0, 8!")
+	p.moveTo(verbs.StateError)
+	p.post(3, verbs.OpSend, 8)
+	p.wait(10 * timeout)
+	p.expect()
+	p.expectDone(flushed(2))
+	p.qp.Release()
+	p.expectDone(flushed(1), flushed(3))
+}
+
+func TestDeliveredMessageIsAcknowledgedAfterAFailure(t *testing.T) {
+	p := newPeer(t)
+	p.send(write(0))
+	p.moveTo(verbs.StateError)
+	equal(t, "whether the ACK is still due", p.qp.HasAck(), true)
+	p.pull(new(transport.Run))
+	p.send(write(0), write(1))
+	p.expect()
+}
+
 func TestStateTable(t *testing.T) {
 	for kind := range moves {
 		for from := range verbs.StateError + 1 {

@@ -110,7 +110,7 @@ func (in *inbound) dropRevoked() {
 
 func (l *link) addGrant(in *inbound, n *note) {
 	qp := l.dev.Target(&in.peer.gid, n.To)
-	if qp == nil || qp.Engine().Attr().DestQPN != n.From {
+	if qp == nil || qp.Engine().Attr().DestQPN != n.From || qp.Engine().Attr().MTU != verbs.MTU(n.MTU) {
 		return
 	}
 	if r, ok := qp.Route().(*route); ok {

@@ -34,7 +34,7 @@ func (r *route) copyDirectly(wr *verbs.SendWR) int {
 	if wr.Op == verbs.OpRead {
 		localRights, need = verbs.LocalWrite, verbs.RemoteRead
 	}
-	if e.State() != verbs.StateRTS || e.Outstanding() || need == verbs.RemoteRead && e.Attr().MaxReads == 0 {
+	if !e.Clear() || need == verbs.RemoteRead && e.Attr().MaxReads == 0 {
 		return 0
 	}
 	local, ok := e.Local(wr, localRights)

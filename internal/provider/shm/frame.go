@@ -13,8 +13,8 @@ import (
 // A frame is a packet in a slot: its length and kind, a byte each, then
 //
 //	frameInline     the packet, as on any wire but with no ICRC
-//	frameArena      the payload's size (4 bytes) and offset in the arena (4), then the headers
-//	frameReference  its size (4), rkey (4), address (8) and the sending queue pair's cell (8), then the headers
+//	frameArena      the payload's size (2 bytes), the path MTU (2) and the offset in the arena (4), then the headers
+//	frameReference  its size (2), the path MTU (2), its rkey (4), address (8) and the sending queue pair's cell (8), then the headers
 const (
 	frameInline = iota
 	frameArena
@@ -31,7 +31,8 @@ var errFrame = errors.New("malformed frame")
 type source struct {
 	kind   byte
 	size   int
-	offset int // In the arena.
+	mtu    verbs.MTU // The sender's, or 0 for a datagram. A frame with its payload is shorter than any.
+	offset int       // In the arena.
 	key    verbs.Key
 	addr   uint64
 	qp     cell
@@ -51,7 +52,7 @@ func (s *source) frameSize(op ib.Opcode) int { return frameHeader + s.prefix() +
 func (s *source) putFrame(frame []byte, h *ib.Header) {
 	le, body := binary.LittleEndian, frame[frameHeader:]
 	frame[0], frame[1] = byte(len(frame)), s.kind
-	le.PutUint32(body, uint32(s.size))
+	le.PutUint32(body, uint32(s.size)|uint32(s.mtu)<<16)
 	if s.kind == frameArena {
 		le.PutUint32(body[4:], uint32(s.offset))
 	} else {
@@ -81,7 +82,7 @@ func (s *source) parse(kind byte, body []byte, h *ib.Header) error {
 		return errFrame
 	}
 	le := binary.LittleEndian
-	if s.size = int(le.Uint32(body)); kind == frameArena {
+	if s.size, s.mtu = int(le.Uint16(body)), verbs.MTU(le.Uint16(body[2:])); kind == frameArena {
 		s.offset = int(le.Uint32(body[4:]))
 	} else {
 		s.offset, s.key, s.addr = 0, verbs.Key(le.Uint32(body[4:])), le.Uint64(body[8:])

@@ -149,7 +149,10 @@ func (r *route) offer(key verbs.Key) {
 		return
 	}
 	if attr := engine.Attr(); !r.granted {
-		n := note{Kind: noteQP, Cell: r.cell, Domain: engine.Domain(), Access: attr.Access, From: engine.Number(), To: attr.DestQPN}
+		n := note{
+			Kind: noteQP, Cell: r.cell, Domain: engine.Domain(), Access: attr.Access,
+			From: engine.Number(), To: attr.DestQPN, MTU: uint32(attr.MTU),
+		}
 		if attr.MaxPeerReads == 0 {
 			n.Access &= verbs.RemoteWrite
 		}

@@ -206,7 +206,7 @@ func (l *link) receiveFrame(in *inbound, kind byte, body []byte) (err error) {
 	if err = src.parse(kind, body, &p.Header); err != nil {
 		return err
 	}
-	if kind == frameArena {
+	if p.MTU = src.mtu; kind == frameArena {
 		p.Payload = in.arena[src.offset:][:src.size]
 		l.deliver(in)
 		return nil

@@ -28,6 +28,7 @@ type note struct {
 
 	// noteQP: the receiver's queue pair To may act on the sender's From directly.
 	From, To verbs.QPN
+	MTU      uint32
 }
 
 type noteKind uint32

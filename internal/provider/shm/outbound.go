@@ -160,8 +160,10 @@ func (l *link) send(o *outbound, run *transport.Run, r *route) {
 func (l *link) sendLong(o *outbound, run *transport.Run, n int, r *route) {
 	piece := run.Take(n)
 	src := source{kind: frameArena, size: n}
-	if r != nil && n >= referenceFrom && len(piece.Bytes) == n {
-		r.refer(&src, piece, &run.Header)
+	if r != nil {
+		if src.mtu = r.qp.Engine().Attr().MTU; n >= referenceFrom && len(piece.Bytes) == n {
+			r.refer(&src, piece, &run.Header)
+		}
 	}
 	// The frame comes first: it may close a slot, which does not own this payload's part of the arena.
 	frame := o.frame(src.frameSize(run.Header.Opcode))

@@ -9,8 +9,8 @@ import (
 	"github.com/weft/weft/verbs"
 )
 
-// A poll leaves its ACKs to the program's next call, which is often the reply that they can travel
-// with. After a hold longer than maxAckHold, the next promptAcks are sent at once.
+// If the program answered the last message with its very next call, a poll leaves its ACKs to the
+// next call again, to travel with the reply. After a hold longer than maxAckHold, the next promptAcks are sent at once.
 const (
 	maxAckHold = 50 * time.Microsecond
 	promptAcks = 1000
@@ -20,6 +20,8 @@ const (
 
 // holds keeps track of whether holding ACKs pays.
 type holds struct {
+	owed       bool      // The last call was a poll that found a message to acknowledge.
+	replies    bool      // The last such poll was followed by a post.
 	heldAcks   uint      // How often ACKs have been held.
 	heldAt     mono.Time // When, if this hold is being timed; else 0.
 	promptAcks int       // How many more to send without holding.
@@ -86,7 +88,14 @@ func (d *Device) sendAcks() {
 }
 
 // holdAcks reports whether a poll should leave its ACKs to the program's next call.
-func (h *holds) holdAcks() bool { return h.promptAcks == 0 }
+func (h *holds) holdAcks() bool { return h.replies && h.promptAcks == 0 }
+
+// noteCall is told of each post and each poll that drives the device.
+func (h *holds) noteCall(post bool) {
+	if h.owed {
+		h.owed, h.replies = false, post
+	}
+}
 
 // beginHold is called as a poll leaves ACKs unsent.
 func (d *Device) beginHold() {

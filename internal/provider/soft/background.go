@@ -29,12 +29,14 @@ type background struct {
 	woke        bool // A goroutine has been woken, and may be waiting for this one's processor.
 	starved     bool // A descriptor is ready and cannot be served.
 
-	polls     uint
-	ticks     uint
-	worked    bool // Something has moved since the last tick.
-	misses    uint // Rounds since anything moved.
-	workedAt  mono.Time
-	scannedAt mono.Time
+	polls      uint
+	quickPolls int       // Those in a row that came soon after the call before.
+	calledAt   mono.Time // When the last call ended. It is kept only while driven is clear.
+	ticks      uint
+	worked     bool // Something has moved since the last tick.
+	misses     uint // Rounds since anything moved.
+	workedAt   mono.Time
+	scannedAt  mono.Time
 }
 
 func (d *Device) startBackground() {
@@ -113,16 +115,15 @@ func (d *Device) setAlarm(at mono.Time) {
 // handOver makes sure that what the caller leaves undone is done, should it never call again.
 func (d *Device) handOver() {
 	if d.parked {
-		d.advanceAlarm()
+		d.advanceAlarm(mono.Never)
 	}
 }
 
-func (d *Device) advanceAlarm() {
-	at := d.timersAt
+// advanceAlarm has the parked goroutine wake by at, or sooner if there is work for it.
+func (d *Device) advanceAlarm(at mono.Time) {
+	at = min(at, d.timersAt)
 	if d.pending() {
 		at = min(at, d.now.Add(spin))
-	} else if d.driven.Load() { // A poll may have used up what would have woken the goroutine.
-		at = min(at, d.now.Add(lease))
 	}
 	if at < d.parkedUntil {
 		d.setAlarm(at)
@@ -132,6 +133,7 @@ func (d *Device) advanceAlarm() {
 // rouse has the background goroutine look at the device now.
 func (d *Device) rouse() {
 	d.driven.Store(false)
+	d.quickPolls = 0
 	if d.parked && d.closed {
 		d.setAlarm(d.now)
 	}

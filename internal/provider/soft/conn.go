@@ -132,8 +132,10 @@ func (c *conn) Establish() error {
 func (c *conn) Close() error {
 	var revocation Revocation
 	err := c.dev.control(func() error {
-		c.dev.sendAcks() // The disconnection must not overtake them.
 		bound := c.bound()
+		if bound {
+			c.qp.settle()
+		}
 		c.handler = nil
 		c.cm.Close(c.dev.now)
 		if c.end(verbs.ErrDisconnected); bound {

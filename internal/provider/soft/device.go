@@ -43,7 +43,7 @@ const (
 // link, which calls them under the lock.
 type Device struct {
 	lock lock
-	// driven is set by each poll and cleared by the background goroutine, which stays away for as
+	// driven is set by a polling loop and cleared by the background goroutine, which stays away for as
 	// long as it finds it set.
 	driven atomic.Bool
 	closed bool

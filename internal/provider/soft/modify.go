@@ -32,7 +32,10 @@ func (qp *QP) change(attr *verbs.QPAttr, mask verbs.QPMask, closing bool) error 
 		if err := e.Check(attr, mask); err != nil {
 			return err
 		}
-		d.transmit(true) // What has been carried out is acknowledged first.
+		stops := mask&verbs.MaskState != 0 && (attr.State == verbs.StateReset || attr.State == verbs.StateError)
+		if stops {
+			qp.settle()
+		}
 		var route Route
 		if mask&verbs.MaskDest != 0 {
 			var err error
@@ -40,15 +43,11 @@ func (qp *QP) change(attr *verbs.QPAttr, mask verbs.QPMask, closing bool) error 
 				return err
 			}
 		}
-		stops := mask&verbs.MaskState != 0 && (attr.State == verbs.StateReset || attr.State == verbs.StateError)
-		if qp.route != nil && (stops || mask&(verbs.MaskAccess|verbs.MaskPKeyIndex|verbs.MaskMaxPeerReads) != 0) {
-			if revocation = qp.route.Revoke(); revocation == nil {
-				revocation = qp.revocation
-			}
-		}
 		if err := e.Modify(attr, mask); err != nil {
-			// The transmit above has failed the queue pair, which had a route already.
 			return err
+		}
+		if stops || qp.route != nil && mask&(verbs.MaskAccess|verbs.MaskPKeyIndex|verbs.MaskMaxPeerReads) != 0 && qp.revoke() {
+			revocation = qp.revocation
 		}
 		if route != nil {
 			qp.attach(route)
@@ -62,6 +61,38 @@ func (qp *QP) change(attr *verbs.QPAttr, mask verbs.QPMask, closing bool) error 
 		return nil
 	})
 	return errors.Join(err, revocation.Wait())
+}
+
+// settle exchanges the last ACKs of a connection that is about to end.
+func (qp *QP) settle() {
+	qp.engine.OweAck()
+	qp.dev.schedule(qp)
+	qp.dev.sendAcks()
+}
+
+// revoke withdraws the peer's direct access, and reports whether it is in the middle of a copy.
+// The wait for that is left in qp.revocation and to a goroutine, so that a stopped peer holds up
+// no other. At its end, any flush that was held back goes ahead.
+func (qp *QP) revoke() bool {
+	wait := qp.route.Revoke()
+	if wait == nil {
+		return false
+	}
+	qp.revocations++
+	this := qp.revocations
+	revocation := func() error {
+		err := wait()
+		_ = qp.dev.control(func() error { // A closed device has nothing to flush.
+			if qp.revocations == this {
+				qp.engine.Release()
+			}
+			return nil
+		})
+		return err
+	}
+	qp.revocation = revocation
+	go func() { _ = revocation() }() // Whoever resets or closes the queue pair gets the error.
+	return true
 }
 
 // rnrBackoff is the longest gap between the tries of a send that waits for ever for a receive. It
@@ -100,15 +131,11 @@ func (o *owner) Event(e verbs.Event) {
 	o.dev.event(e)
 }
 
-func (o *owner) Stopped() {
+func (o *owner) Stopped() (hold bool) {
 	qp, d := (*QP)(o), o.dev
 	cause := qp.engine.Err()
-	qp.unread = Ack{}
-	if qp.route != nil {
-		// The flush gives buffers back to the program, so the peer must have stopped reading them.
-		if revocation := qp.route.Revoke(); revocation.Wait() != nil {
-			qp.revocation = revocation
-		}
+	if qp.unread = (Ack{}); qp.route != nil {
+		hold = qp.revoke()
 		d.activate(qp.path) // Its share of the window is free.
 	}
 	if qp.keepAlive && errors.Is(cause, verbs.RetryExceeded) && len(qp.path.members) > pingsPerRound {
@@ -121,4 +148,5 @@ func (o *owner) Stopped() {
 		}
 		qp.conn.report(provider.Broken, fmt.Errorf("%w: %w", verbs.ErrDisconnected, cause))
 	}
+	return hold
 }

@@ -17,6 +17,9 @@ const (
 	// yieldAfter is how many polls find nothing before each offers the processor to another
 	// thread, which may be the peer that they wait for. On any link it is a few round trips.
 	yieldAfter = 64
+	// A polling loop is loopPolls polls, each within loopGap of the end of the call before.
+	loopPolls = 8
+	loopGap   = 20 * time.Microsecond
 	// ticksPerAlert is how many ticks pass between calls of alertRuntime.
 	ticksPerAlert = 256
 )
@@ -24,13 +27,13 @@ const (
 // poll is a round of progress on behalf of the program. It reports whether anything moved.
 func (d *Device) poll(patient bool) (moved bool) {
 	d.polls++
-	if driven := d.driven.Load(); !driven || d.polls%pollsPerTick == 0 {
-		if !driven {
-			d.driven.Store(true)
+	driven := d.driven.Load()
+	if !driven || d.polls%pollsPerTick == 0 {
+		if d.tick(); !driven {
+			d.claim()
 		}
-		d.tick()
 	}
-	if len(d.ackers) > 0 {
+	if d.noteCall(false); len(d.ackers) > 0 {
 		d.transmit(true)
 	}
 	if moved = d.receive(!d.holdAcks(), patient && !d.yielding()); moved {
@@ -38,8 +41,25 @@ func (d *Device) poll(patient bool) (moved bool) {
 			d.beginHold()
 		}
 	}
-	d.handOver()
+	if !driven {
+		d.calledAt = d.Now()
+	}
+	if d.parked { // This may have used up what would have woken the goroutine.
+		d.advanceAlarm(d.now.Add(lease))
+	}
 	return moved
+}
+
+// claim sends the background goroutine away once the program is seen to poll in a loop. One that
+// polls only now and then would keep its peers waiting.
+func (d *Device) claim() {
+	if d.quickPolls++; d.now.Sub(d.calledAt) > loopGap {
+		d.quickPolls = 0
+	}
+	if d.quickPolls >= loopPolls {
+		d.driven.Store(true)
+		d.quickPolls = 0
+	}
 }
 
 // noteWork says that the device has not been idle.
@@ -69,6 +89,7 @@ func (d *Device) tick() {
 func (d *Device) receive(acks, patient bool) bool {
 	d.misses++
 	got := d.link.Receive(patient && !d.pressing())
+	d.owed = got && len(d.ackers) > 0
 	if len(d.management) > 0 {
 		// A disconnection must not overtake the data and ACKs sent before it by another way.
 		d.link.Drain()

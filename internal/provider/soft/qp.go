@@ -23,9 +23,10 @@ type QP struct {
 	path    *Path
 	member  int // Its index in path.members.
 
-	conn       *conn // If a connection manager set it up.
-	keepAlive  bool
-	revocation Revocation // Of the last stop, if a peer was still copying when that gave up.
+	conn        *conn // If a connection manager set it up.
+	keepAlive   bool
+	revocation  Revocation // The last that found the peer copying.
+	revocations uint
 
 	unread Ack // One that the engine has yet to be given. The QP is then in the device's ackers.
 
@@ -126,8 +127,11 @@ func (qp *QP) PostSend(wrs []verbs.SendWR) (n int, err error) {
 	if n < len(wrs) {
 		n, err = qp.enqueue(wrs, n)
 	}
+	d.noteCall(true)
 	if d.noteWork(); d.pending() {
-		d.transmit(true)
+		if d.transmit(true); !d.driven.Load() {
+			d.calledAt = d.Now()
+		}
 	}
 	d.handOver()
 	d.lock.Unlock()

@@ -1,0 +1,58 @@
+//go:build linux
+
+package rdma_test
+
+import (
+	"errors"
+	"net/netip"
+	"testing"
+
+	"github.com/weft/weft/rdma"
+	"github.com/weft/weft/verbs"
+)
+
+func TestSendsSucceedThoughTheirReceiverExitsWithoutClosing(t *testing.T) {
+	onTargets(t, basic, func(t *testing.T, g target) {
+		h, peer := g.open(t, 0), g.spawn(t, "sink", 1, netip.Addr{}, "20")
+		conn, message := sure(h.Dial(bounded(t), peer.Hear(), &rdma.ConnOptions{PD: h.pd})), h.region(8)
+		for range 20 {
+			ok(t, conn.Send(bounded(t), message.SGE(0, 8)))
+		}
+	})
+}
+
+func TestUnsignalledSendThatArrivedIsNotFlushedByThePeersDisconnection(t *testing.T) {
+	onTargets(t, basic, func(t *testing.T, g target) {
+		a, b := g.hosts(t)
+		buffer := b.region(8)
+		for range 10 {
+			client, server := connect(a, b)
+			sure(server.QP().PostRecv(verbs.RecvWR{SGL: list(buffer.SGE(0, 8))}))
+			sure(client.QP().PostSend(verbs.SendWR{Inline: []byte{1}}))
+			sure(server.QP().RecvCQ().Wait(bounded(t), make([]verbs.Completion, 1)))
+			ok(t, server.Disconnect())
+			await(t, client.Done())
+			empty(t, client.QP().SendCQ())
+		}
+	})
+}
+
+func TestRequestKeepsItsPlaceUntilItsCompletionIsPolled(t *testing.T) {
+	onTargets(t, func(target) bool { return true }, func(t *testing.T, g target) {
+		const depth = 4
+		ha, hb := g.hosts(t)
+		a, _ := join(ha.newEnd(rdma.QPOptions{Cap: verbs.QPCap{MaxSendWR: depth}}), hb.newEnd(rdma.QPOptions{}))
+		remote := hb.region(8)
+		a.warm(g, remote.Remote())
+		for n := range byte(depth) {
+			a.post(verbs.SendWR{Op: verbs.OpWrite, Flags: verbs.Signaled, Inline: []byte{n + 1, 0, 0, 0, 0, 0, 0, 0}, Remote: remote.Remote()})
+		}
+		eventually(t, "the last write lands", func() bool { return sure(remote.LoadUint64(0)) == depth })
+		next := verbs.SendWR{Op: verbs.OpWrite, Inline: make([]byte, 8), Remote: remote.Remote()}
+		if n, err := a.PostSend(next); n != 0 || !errors.Is(err, verbs.ErrQueueFull) {
+			t.Fatalf("a post with no completion polled gives %d, %v", n, err)
+		}
+		a.sent(verbs.Success)
+		a.post(next)
+	})
+}
