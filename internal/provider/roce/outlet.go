@@ -61,28 +61,55 @@ func (l *link) openOutlet(to netip.Addr, port uint16) (*outlet, error) {
 	return o, nil
 }
 
-// write makes the system call for a batch. A lone packet takes the cheaper one.
+// message is what the header of a batch's system call points to.
+type message struct {
+	iov     unix.Iovec
+	segment unix.Cmsghdr
+	size    uint16
+}
+
+// describe returns the header that sends packets, each of size bytes but perhaps the last.
+func (o *outlet) describe(m *message, packets []byte, size int) unix.Msghdr {
+	m.iov.Base = &packets[0]
+	m.iov.SetLen(len(packets))
+	header := unix.Msghdr{Name: (*byte)(unsafe.Pointer(&o.name)), Namelen: unix.SizeofSockaddrInet6, Iov: &m.iov, Iovlen: 1}
+	if len(packets) > size {
+		m.segment.Level, m.segment.Type, m.size = unix.IPPROTO_UDP, unix.UDP_SEGMENT, uint16(size)
+		m.segment.SetLen(unix.CmsgLen(2))
+		header.Control = (*byte)(unsafe.Pointer(&m.segment))
+		header.SetControllen(unix.CmsgLen(2))
+	}
+	return header
+}
+
+// write sends one batch. A lone packet takes the cheaper call.
 func (o *outlet) write(packets []byte, size int) unix.Errno {
 	if len(packets) <= size {
 		_, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(o.fd), uintptr(unsafe.Pointer(&packets[0])), uintptr(len(packets)),
 			0, uintptr(unsafe.Pointer(&o.name)), unix.SizeofSockaddrInet6)
 		return errno
 	}
-	var segment struct {
-		unix.Cmsghdr
-		size uint16
-	}
-	segment.Level, segment.Type, segment.size = unix.IPPROTO_UDP, unix.UDP_SEGMENT, uint16(size)
-	segment.SetLen(unix.CmsgLen(2))
-	iov := unix.Iovec{Base: &packets[0]}
-	iov.SetLen(len(packets))
-	msg := unix.Msghdr{
-		Name: (*byte)(unsafe.Pointer(&o.name)), Namelen: unix.SizeofSockaddrInet6,
-		Iov: &iov, Iovlen: 1, Control: (*byte)(unsafe.Pointer(&segment)),
-	}
-	msg.SetControllen(unix.CmsgLen(2))
-	_, _, errno := syscall.RawSyscall6(unix.SYS_SENDMSG, uintptr(o.fd), uintptr(unsafe.Pointer(&msg)), 0, 0, 0, 0)
+	var m message
+	header := o.describe(&m, packets, size)
+	_, _, errno := syscall.RawSyscall6(unix.SYS_SENDMSG, uintptr(o.fd), uintptr(unsafe.Pointer(&header)), 0, 0, 0, 0)
 	return errno
+}
+
+// writeMany sends batches until one fails, and returns how many went.
+func (o *outlet) writeMany(batches []batch) int {
+	var messages [maxCallBatches]message
+	var headers [maxCallBatches]struct {
+		unix.Msghdr
+		sent uint32
+	}
+	for i, b := range batches {
+		headers[i].Msghdr = o.describe(&messages[i], b.packets, b.size)
+	}
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDMMSG, uintptr(o.fd), uintptr(unsafe.Pointer(&headers)), uintptr(len(batches)), 0, 0, 0)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
 }
 
 func portBytes(name *unix.RawSockaddrInet6) []byte { return (*[2]byte)(unsafe.Pointer(&name.Port))[:] }

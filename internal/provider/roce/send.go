@@ -11,6 +11,7 @@ import (
 	"github.com/weft/weft/internal/transport"
 	"github.com/weft/weft/internal/wire/ib"
 	wire "github.com/weft/weft/internal/wire/roce"
+	"github.com/weft/weft/verbs"
 )
 
 // The most that one send with UDP_SEGMENT takes on every kernel that has it, over either IP.
@@ -22,17 +23,27 @@ const (
 // sendWaitMillis is how long a send waits for room in its socket before the packets are dropped.
 const sendWaitMillis = 2
 
-// sender gathers packets into batches, each of which is one system call. A batch is packets of
-// one size to one outlet, from any messages; a shorter packet may end it.
+// One system call takes several batches, as long as they stay in the cache.
+const (
+	maxCallBatches = 16
+	maxCallBytes   = 4 * maxBatchBytes
+)
+
+// sender gathers the packets for one outlet into batches.
 type sender struct {
 	segmenting bool
-	batch      struct {
-		out         *outlet
-		used, count int
-		size        int  // Of each packet.
-		ended       bool // By a shorter one.
-		buf         [maxBatchBytes]byte
-	}
+	out        *outlet
+	batches    [maxCallBatches]batch
+	count      int // Of batches. The last is open.
+	used       int
+	staging    [maxCallBytes + 3*int(verbs.MaxMTU)]byte
+}
+
+// batch is packets of one size, from any messages. A shorter packet may end it.
+type batch struct {
+	packets     []byte
+	size, count int
+	ended       bool
 }
 
 func canSegment(fd int) bool {
@@ -42,13 +53,18 @@ func canSegment(fd int) bool {
 
 // reserve returns the room for a packet in the batch, and the IPv4 ID that it will have.
 func (l *link) reserve(o *outlet, size int) (packet []byte, id uint16) {
-	b := &l.batch
-	if b.out != o || b.ended || size > b.size || b.used+size > maxBatchBytes || b.count == maxBatchPackets {
-		l.Flush()
-		b.out, b.size = o, size
+	b := &l.batches[max(l.count-1, 0)]
+	if l.out != o || b.ended || size > b.size || len(b.packets)+size > maxBatchBytes || b.count == maxBatchPackets {
+		if l.out != o || l.count == maxCallBatches || l.used+maxBatchBytes > len(l.staging) {
+			l.Flush()
+		}
+		b = &l.batches[l.count]
+		*b = batch{packets: l.staging[l.used:l.used], size: size}
+		l.out, l.count = o, l.count+1
 	}
-	packet, id = b.buf[b.used:b.used+size], uint16(b.count)
-	b.used, b.count, b.ended = b.used+size, b.count+1, size < b.size || !l.segmenting
+	packet, id = l.staging[l.used:l.used+size], uint16(b.count)
+	b.packets, b.count, b.ended = b.packets[:len(b.packets)+size], b.count+1, size < b.size || !l.segmenting
+	l.used += size
 	return packet, id
 }
 
@@ -81,12 +97,17 @@ func encode(packet []byte, flow *wire.Flow, id uint16, run *transport.Run, n int
 }
 
 func (l *link) Flush() {
-	b := &l.batch
-	if b.count == 0 {
-		return
+	o, batches := l.out, l.batches[:l.count]
+	l.out, l.count, l.used = nil, 0, 0
+	if len(batches) > 1 && l.capture == nil {
+		batches = batches[o.writeMany(batches):]
 	}
-	o, packets, size, count := b.out, b.buf[:b.used], b.size, b.count
-	b.out, b.used, b.count = nil, 0, 0
+	for _, b := range batches { // These meet any error singly.
+		l.sendOrDrop(o, b.packets, b.size, b.count)
+	}
+}
+
+func (l *link) sendOrDrop(o *outlet, packets []byte, size, count int) {
 	errno := l.sendBatch(o, packets, size)
 	if count > 1 && (errno == unix.EIO || errno == unix.EINVAL) {
 		// The interface cannot segment. Alone, each packet has ID 0.
