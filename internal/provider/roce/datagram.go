@@ -102,9 +102,9 @@ func (l *link) readError(to verbs.GID, o *outlet) {
 	}
 	switch errno := unix.Errno(binary.NativeEndian.Uint32(oob[unix.CmsgLen(0):])); errno {
 	case unix.ECONNREFUSED:
-		l.dev.Lost(to, nil, fmt.Errorf("no RoCE device is open at %v: UDP port %d is closed", to, wire.Port))
+		l.dev.Lost(to, nil, fmt.Errorf("no RoCE device is open there: UDP port %d is closed", wire.Port))
 	case unix.EHOSTUNREACH, unix.ENETUNREACH, unix.EACCES:
-		l.dev.Lost(to, nil, fmt.Errorf("%v: %w", to, errno))
+		l.dev.Lost(to, nil, errno)
 	default:
 	}
 }
