@@ -124,16 +124,14 @@ func Send(fd int, msg []byte, pass int) error {
 // Receive reads one message, and the descriptor that came with it or NoFD. After the last
 // message from an end that has closed, the error is io.EOF.
 func Receive(fd int, buf []byte) (n, passed int, err error) {
-	for {
-		// A reset only says that the other end left our messages unread. Its own are still here.
-		if n, passed, err = recvmsg(fd, buf); !errors.Is(err, unix.ECONNRESET) {
-			break
+	// Neither sign of the other end's closing means that all its messages have been read. A reset
+	// comes ahead of them, and Linux reports the end if one arrives with it during the call.
+	for range 3 {
+		if n, passed, err = recvmsg(fd, buf); n > 0 || err != nil && !errors.Is(err, unix.ECONNRESET) {
+			return n, passed, translate("recvmsg", err)
 		}
 	}
-	if err == nil && n == 0 {
-		return 0, NoFD, io.EOF
-	}
-	return n, passed, translate("recvmsg", err)
+	return 0, NoFD, io.EOF
 }
 
 // Gone reports whether the other end of a connection has closed.

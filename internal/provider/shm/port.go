@@ -79,7 +79,15 @@ func (l *link) Resolve(ctx context.Context, addr netip.AddrPort) (gid verbs.GID,
 	wait, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
 	defer context.AfterFunc(wait, func() { _ = conn.Close() })()
-	n, _ := conn.Read(gid[:]) // Whatever went wrong, there is no answer.
+	n := 0
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Read(func(fd uintptr) bool { // Whatever goes wrong, there is no answer.
+			size, passed, err := local.Receive(int(fd), gid[:])
+			local.Close(passed)
+			n = size
+			return !errors.Is(err, local.ErrAgain)
+		})
+	}
 	switch {
 	case n == len(gid):
 		return gid, addr.Addr(), nil
