@@ -20,16 +20,22 @@ func Store(dst, src []byte, ends bool) {
 // Land copies the end of a message, so that whoever sees its last byte sees all the rest. If the
 // message ends on an 8-byte boundary, its last word appears whole.
 func Land(dst, src []byte) {
+	if len(src) == 8 && len(dst) == 8 && uintptr(unsafe.Pointer(&dst[0]))%8 == 0 {
+		Release64(Word(dst), binary.NativeEndian.Uint64(src))
+		return
+	}
+	land(dst, src)
+}
+
+func land(dst, src []byte) {
 	n := len(src)
 	if n == 0 {
 		return
 	}
 	if n >= 8 && uintptr(unsafe.Pointer(&dst[n-8]))%8 == 0 {
 		last := binary.NativeEndian.Uint64(src[n-8:])
-		if n > 8 {
-			simd.Copy(dst, src[:n-8])
-		}
-		Word(dst[n-8:]).Store(last)
+		simd.Copy(dst, src[:n-8])
+		Release64(Word(dst[n-8:]), last)
 		return
 	}
 	last := src[n-1]

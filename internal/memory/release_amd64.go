@@ -1,3 +1,5 @@
+//go:build !race
+
 package memory
 
 import (
@@ -5,9 +7,11 @@ import (
 	"unsafe"
 )
 
-// Release stores value after all earlier stores, which on amd64 any store does. An atomic one
-// would also wait for them, and so for each cache line that another processor holds. The call
-// keeps the compiler from moving the store.
-//
-//go:noinline
-func Release(word *atomic.Uint32, value uint32) { *(*uint32)(unsafe.Pointer(word)) = value }
+// On amd64 every store comes after all earlier ones, and the compiler keeps their order. An atomic
+// store would also wait for them, and so for each cache line that another processor holds.
+
+// Release32 stores value after all earlier stores.
+func Release32(word *atomic.Uint32, value uint32) { *(*uint32)(unsafe.Pointer(word)) = value }
+
+// Release64 stores value, whole, after all earlier stores.
+func Release64(word *atomic.Uint64, value uint64) { *(*uint64)(unsafe.Pointer(word)) = value }

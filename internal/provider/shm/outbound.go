@@ -105,7 +105,7 @@ func (o *outbound) publish() {
 // seal publishes the next slot, whose data is in place. Mark is the low byte of its word.
 func (o *outbound) seal(mark int) {
 	i := o.produced % slotCount
-	memory.Release(&o.slots[i].word, slotWord(o.produced, mark))
+	memory.Release32(&o.slots[i].word, slotWord(o.produced, mark))
 	o.arenaEnds[i] = o.arenaHead
 	o.produced, o.used, o.unannounced = o.produced+1, 0, true
 }
