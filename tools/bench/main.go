@@ -3,9 +3,8 @@
 // names contain it, and "scale" the table of memory and idling.
 //
 // The peers' figures come from tools/peer-figures, and Weft's from `weft perf`. Both report the
-// best of several short rounds. The two take turns several times. The target applies to the ratio
-// of their best runs, since a virtual machine's neighbours and placement only ever slow a run, and
-// change from one to the next. The ratio of their medians is shown beside it.
+// best of several short rounds. The two run back to back several times, and the target applies to
+// the median of those pairs' ratios.
 package main
 
 import (
@@ -57,7 +56,7 @@ func run(filter string, repeats int) (err error) {
 		return err
 	}
 
-	fmt.Println("| Figure | Weft: best (median) | Compared with | Its figure | Ratio | Target | |")
+	fmt.Println("| Figure | Weft | Compared with | Its figure | Ratio (range) | Target | |")
 	fmt.Println("| --- | --- | --- | --- | --- | --- | --- |")
 	for _, c := range comparisons {
 		if strings.Contains(c.name, filter) {
@@ -72,37 +71,58 @@ func run(filter string, repeats int) (err error) {
 	return nil
 }
 
-// runs are the figures of one side, in rising order.
-type runs []float64
-
-func (r runs) median() float64 { return r[len(r)/2] }
-
-func (r runs) best(u unit) float64 {
-	if u == microseconds {
-		return r[0]
-	}
-	return r[len(r)-1]
+func median(figures []float64) float64 {
+	slices.Sort(figures)
+	return figures[len(figures)/2]
 }
 
-func (r runs) format(u unit) string { return fmt.Sprintf("%.3g (%.3g) %s", r.best(u), r.median(), u) }
+// holdPlacement keeps the first two processors from halting, with loops of the lowest priority.
+// A host moves a virtual processor when it wakes, and the time that a cache line takes between
+// the two then changes by up to ten times. So without this, a pair's runs have different machines.
+func holdPlacement() (release func(), err error) {
+	var loops []*exec.Cmd
+	release = func() {
+		for _, loop := range loops {
+			_, _ = loop.Process.Kill(), loop.Wait() // It never ends well.
+		}
+	}
+	for _, cpu := range []string{"0", "1"} {
+		loop := exec.Command("chrt", "--idle", "0", "taskset", "-c", cpu, "sh", "-c", "while kill -0 $PPID; do :; done")
+		if err = loop.Start(); err != nil {
+			release()
+			return nil, err
+		}
+		loops = append(loops, loop)
+	}
+	return release, nil
+}
+
+// pair measures the other side, and then Weft.
+func (c comparison) pair(weft string) (ours, theirs float64, drops uint64, err error) {
+	if strings.Contains(c.perf, "--device shm") {
+		release, err := holdPlacement()
+		if err != nil {
+			return 0, 0, 0, err
+		}
+		defer release()
+	}
+	if theirs, _, err = c.other.measure(weft, c.unit); err == nil {
+		ours, drops, err = source{perf: c.perf}.measure(weft, c.unit)
+	}
+	return ours, theirs, drops, err
+}
 
 func (c comparison) print(weft string, repeats int) error {
-	var ours, theirs runs
+	var ours, theirs, ratios []float64
 	var drops uint64
 	for range repeats {
-		other, _, err := c.other.measure(weft, c.unit)
+		figure, other, dropped, err := c.pair(weft)
 		if err != nil {
 			return err
 		}
-		figure, dropped, err := source{perf: c.perf}.measure(weft, c.unit)
-		if err != nil {
-			return err
-		}
-		ours, theirs, drops = append(ours, figure), append(theirs, other), drops+dropped
+		ours, theirs, ratios, drops = append(ours, figure), append(theirs, other), append(ratios, figure/other), drops+dropped
 	}
-	slices.Sort(ours)
-	slices.Sort(theirs)
-	ratio := ours.best(c.unit) / theirs.best(c.unit)
+	ratio := median(ratios)
 
 	target, met := fmt.Sprintf("at least %gx", c.target), ratio >= c.target
 	if c.unit == microseconds {
@@ -114,9 +134,8 @@ func (c comparison) print(weft string, repeats int) error {
 	if c.lossless {
 		target, met = strings.TrimPrefix(target+", no socket drops", ", "), met && drops == 0
 	}
-	fmt.Printf("| %s | %s | %s | %s | %.2fx (%.2fx) | %s | %s |\n",
-		c.name, ours.format(c.unit), c.other.name, theirs.format(c.unit), ratio, ours.median()/theirs.median(),
-		target, verdict(target != "", met))
+	fmt.Printf("| %s | %.3g %s | %s | %.3g %s | %.2fx (%.2f to %.2f) | %s | %s |\n", c.name, median(ours), c.unit,
+		c.other.name, median(theirs), c.unit, ratio, slices.Min(ratios), slices.Max(ratios), target, verdict(target != "", met))
 	return nil
 }
 
