@@ -46,6 +46,7 @@ func (c *CQ) Arm(solicitedOnly bool) <-chan struct{} {
 	return c.ready
 }
 
+// quickPolls is how often Wait polls before it sets up for a longer wait.
 const quickPolls = 8
 
 // Wait is Poll that waits for at least one completion.

@@ -95,6 +95,14 @@ func (t *Table) Remove(r *Region) {
 	}
 }
 
+// Lookup returns the region that has a key, or nil. It checks no right.
+func (t *Table) Lookup(key verbs.Key) *Region {
+	if r := *t.slot(key); r != nil && r.Key == key {
+		return r
+	}
+	return nil
+}
+
 // Find returns the region that lets a queue pair of domain pd use the n bytes at addr with the
 // rights in need. It returns nil if there is none, and then Explain says why.
 func (t *Table) Find(pd Domain, key verbs.Key, addr, n uint64, need verbs.Access) *Region {
@@ -117,8 +125,8 @@ func Lacks(what string, need verbs.Access) error {
 
 // Explain says why Find refuses the same arguments. It returns nil if Find does not.
 func (t *Table) Explain(pd Domain, key verbs.Key, addr, n uint64, need verbs.Access) error {
-	switch r := *t.slot(key); {
-	case r == nil || r.Key != key:
+	switch r := t.Lookup(key); {
+	case r == nil:
 		return fmt.Errorf("no region has key %#x", key)
 	case r.Domain != pd:
 		return fmt.Errorf("region %#x is in another protection domain", key)

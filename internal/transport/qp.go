@@ -117,6 +117,12 @@ func (q *QP) State() verbs.QPState { return q.attr.State }
 // Attr returns the state and settings. The caller must not change them.
 func (q *QP) Attr() *verbs.QPAttr { return &q.attr }
 
+// Outstanding reports whether the send queue holds any request.
+func (q *QP) Outstanding() bool { return q.sq.Len() > 0 }
+
+// Expected returns the PSN of the next request that the QP will carry out.
+func (q *QP) Expected() verbs.PSN { return q.resp.expected }
+
 // Err says why the QP is in StateError or StateSQE. In other states it is nil.
 func (q *QP) Err() error { return q.cause }
 

@@ -1,6 +1,8 @@
 package transport
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/memory"
 	"github.com/weft/weft/internal/wire/ib"
 	"github.com/weft/weft/verbs"
@@ -95,6 +97,17 @@ func (r *Run) Read(dst []byte) {
 	for len(dst) > 0 && r.taken < r.count {
 		dst = dst[copy(dst, r.Take(len(dst)).Bytes):]
 	}
+}
+
+// Detach moves r to dst, with a copy of its payload, so that it can be sent later. It returns
+// the copy, for which it uses buf if that has room.
+func (r *Run) Detach(dst *Run, buf []byte) []byte {
+	buf = slices.Grow(buf[:0], r.Size)[:r.Size]
+	r.Read(buf)
+	*dst = *r
+	dst.taken, dst.count = 0, 0
+	dst.setPayload(memory.Piece{Bytes: buf})
+	return buf
 }
 
 // SetDatagram makes r one UD packet that belongs to no queue pair of the engine, such as a
