@@ -154,6 +154,9 @@ func (h *host) routeMTU(peer netip.Addr) (verbs.MTU, error) {
 	err = unix.Connect(fd, h.sockaddr(netip.AddrPortFrom(peer, wire.Port)))
 	level, name := h.option(optMTU)
 	ipMTU, mtuErr := unix.GetsockoptInt(fd, level, name)
+	if err == nil && errors.Is(mtuErr, unix.ENOPROTOOPT) { // An emulator may not say.
+		return h.mtu, nil
+	}
 	if err != nil || mtuErr != nil {
 		return 0, fmt.Errorf("%w: no route from %v to %v: %w", verbs.ErrUnreachable, h.addr, peer, cmp.Or(err, mtuErr))
 	}
