@@ -48,12 +48,10 @@ func (c *Conn) Done() <-chan struct{} { return c.done }
 
 // Err says why the connection has ended, or returns nil.
 func (c *Conn) Err() error {
-	select {
-	case <-c.done:
+	if isClosed(c.done) {
 		return c.err
-	default:
-		return nil
 	}
+	return nil
 }
 
 // Close rejects or disconnects.
@@ -81,12 +79,10 @@ func (c *Conn) await(ctx context.Context) error {
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	}
-	select {
-	case <-c.answered:
+	if isClosed(c.answered) {
 		return nil
-	default:
-		return err
 	}
+	return err
 }
 
 // Dial connects qp to the listener at addr. An MTU of 0 means the largest that the route carries.

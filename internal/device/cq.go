@@ -32,12 +32,7 @@ func (d *Device) CreateCQ(depth int) (*CQ, error) {
 // Close closes the queue, unless a queue pair uses it.
 func (c *CQ) Close() error { return c.close(false) }
 
-func (c *CQ) notify() {
-	select {
-	case c.ready <- struct{}{}:
-	default:
-	}
-}
+func (c *CQ) notify() { signal(c.ready) }
 
 // Arm asks for a token on the channel at the next completion, and leaves the device to drive itself.
 func (c *CQ) Arm(solicitedOnly bool) <-chan struct{} {

@@ -42,14 +42,7 @@ func (l *Listener) add(request provider.Conn) {
 	defer l.mu.Unlock()
 	// The backlog limits the live requests, and this the rest.
 	l.requests = append(slices.DeleteFunc(l.requests, func(c *Conn) bool { return c.Err() != nil }), c)
-	l.signal()
-}
-
-func (l *Listener) signal() {
-	select {
-	case l.ready <- struct{}{}:
-	default:
-	}
+	signal(l.ready)
 }
 
 // take returns the oldest request that its peer has not given up on, or nil.
@@ -60,7 +53,7 @@ func (l *Listener) take() *Conn {
 		c := l.requests[0]
 		if l.requests = slices.Delete(l.requests, 0, 1); c.Err() == nil {
 			if len(l.requests) > 0 {
-				l.signal()
+				signal(l.ready)
 			}
 			return c
 		}

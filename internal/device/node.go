@@ -36,15 +36,6 @@ type node struct {
 
 func (n *node) isClosing() bool { return isClosed(n.closing) }
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
 // open makes the object, which keeps those that it uses from closing.
 func (n *node) open(t *tree, kind string, create func() (io.Closer, error), uses ...*node) error {
 	n.tree, n.kind, n.closing = t, kind, make(chan struct{})

@@ -3,6 +3,7 @@
 package roce
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -63,10 +64,7 @@ func (l *link) prepare(in *inlet) (err error) {
 		// RoCEv2 leaves the UDP checksum 0, which IPv6 would otherwise drop.
 		err = unix.SetsockoptInt(in.fd, unix.IPPROTO_UDP, unix.UDP_NO_CHECK6_RX, 1)
 	}
-	want := l.socketBuffer
-	if want == 0 {
-		want = wantedSocketBuffer
-	}
+	want := cmp.Or(l.socketBuffer, wantedSocketBuffer)
 	if err = errors.Join(err, unix.SetsockoptInt(in.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, want)); err == nil {
 		in.buffer, err = unix.GetsockoptInt(in.fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
 	}

@@ -10,7 +10,8 @@ import (
 )
 
 // If the program answered the last message with its very next call, a poll leaves its ACKs to the
-// next call again, to travel with the reply. After a hold longer than maxAckHold, the next promptAcks are sent at once.
+// next call again, to travel with the reply. After a hold longer than maxAckHold, the next
+// promptAcks are sent at once.
 const (
 	maxAckHold = 50 * time.Microsecond
 	promptAcks = 1000

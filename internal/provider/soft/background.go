@@ -28,15 +28,6 @@ type background struct {
 	stopped     chan struct{}
 	woke        bool // A goroutine has been woken, and may be waiting for this one's processor.
 	starved     bool // A descriptor is ready and cannot be served.
-
-	polls      uint
-	quickPolls int       // Those in a row that came soon after the call before.
-	calledAt   mono.Time // When the last call ended. It is kept only while driven is clear.
-	ticks      uint
-	worked     bool // Something has moved since the last tick.
-	misses     uint // Rounds since anything moved.
-	workedAt   mono.Time
-	scannedAt  mono.Time
 }
 
 func (d *Device) startBackground() {

@@ -64,6 +64,7 @@ type Device struct {
 	timers
 	scheduler
 	holds
+	rounds
 	background
 	manager
 	poller poller

@@ -46,7 +46,8 @@ func (qp *QP) change(attr *verbs.QPAttr, mask verbs.QPMask, closing bool) error 
 		if err := e.Modify(attr, mask); err != nil {
 			return err
 		}
-		if stops || qp.route != nil && mask&(verbs.MaskAccess|verbs.MaskPKeyIndex|verbs.MaskMaxPeerReads) != 0 && qp.revoke() {
+		changesRights := qp.route != nil && mask&(verbs.MaskAccess|verbs.MaskPKeyIndex|verbs.MaskMaxPeerReads) != 0
+		if stops || changesRights && qp.revoke() { // A stop has revoked already, through owner.Stopped.
 			revocation = qp.revocation
 		}
 		if route != nil {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/mono"
 )
 
 const (
@@ -23,6 +25,18 @@ const (
 	// ticksPerAlert is how many ticks pass between calls of alertRuntime.
 	ticksPerAlert = 256
 )
+
+// rounds is what the rounds of progress remember, whoever runs them.
+type rounds struct {
+	polls      uint
+	quickPolls int       // Those in a row that came soon after the call before.
+	calledAt   mono.Time // When the last call ended. It is kept only while driven is clear.
+	ticks      uint
+	worked     bool // Something has moved since the last tick.
+	misses     uint // Rounds since anything moved.
+	workedAt   mono.Time
+	scannedAt  mono.Time
+}
 
 // poll is a round of progress on behalf of the program. It reports whether anything moved.
 func (d *Device) poll(patient bool) (moved bool) {
