@@ -56,3 +56,16 @@ func TestRequestKeepsItsPlaceUntilItsCompletionIsPolled(t *testing.T) {
 		a.post(next)
 	})
 }
+
+// Reordering lets the first packet overtake the handshake's last message.
+func TestAcceptReturnsAConnectionThatItsFirstPacketBreaks(t *testing.T) {
+	g := named("roce")
+	a, b := g.with(func(o *rdma.Options) { o.Faults = verbs.Faults{Reorder: 0.5, Seed: 1} }).open(t, 0), g.open(t, 1)
+	listener, local := b.listen(rdma.ListenOptions{}), a.region(8)
+	for range 100 {
+		accepted := start(func() error { return errorOf(sure(listener.Next(bounded(t))).Accept(bounded(t), nil)) })
+		client := sure(a.Dial(bounded(t), listener.Addr().String(), &rdma.ConnOptions{PD: a.pd}))
+		fails(t, client.Write(bounded(t), local.SGE(0, 8), verbs.Remote{RKey: 1}), verbs.RemoteAccessError)
+		ok(t, await(t, accepted))
+	}
+}

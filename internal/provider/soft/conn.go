@@ -17,6 +17,7 @@ type conn struct {
 	cm        *cm.Conn
 	qp        *QP
 	keepAlive bool
+	unheard   bool                     // It has been accepted, and its queue pair has had no packet.
 	handler   func(provider.ConnEvent) // Nil once the connection has ended.
 }
 
@@ -76,8 +77,13 @@ func (c *conn) established() {
 	}
 }
 
-// notify says that the queue pair has had its first packet.
-func (c *conn) notify() { c.cm.Notify(c.dev.now) }
+// notify says that the queue pair has its first packet, which confirms an Accept as the peer's RTU
+// does and may overtake that.
+func (c *conn) notify() {
+	c.unheard = false
+	c.cm.Notify(c.dev.now)
+	c.dev.armManager()
+}
 
 // end lets go of the queue pair, and flushes it if it was connected.
 func (c *conn) end(cause error) {
@@ -108,7 +114,7 @@ func (c *conn) QPAttr(p provider.ConnParams) (attr verbs.QPAttr) {
 func (c *conn) Accept(p provider.ConnParams) error {
 	return c.dev.control(func() error {
 		err := c.cm.Accept(c.dev.now, p.Params)
-		if err == nil {
+		if c.unheard = err == nil; c.unheard {
 			c.bind(&p)
 		}
 		return err

@@ -40,6 +40,9 @@ func (d *Device) Deliver(from *verbs.GID, qp *QP, p *transport.Packet) {
 	case p.Opcode == ib.Ack && p.Syndrome.IsRNR():
 		d.readClock() // The wait must not be cut short by an old reading.
 	}
+	if qp.conn != nil && qp.conn.unheard {
+		qp.conn.notify()
+	}
 	d.readAck(qp) // This may be a NAK that ends the connection.
 	qp.engine.Receive(d.now, p)
 	if qp.engine.HasResponse() {

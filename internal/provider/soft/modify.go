@@ -125,12 +125,7 @@ func (qp *QP) detach() {
 // owner is a QP as its engine sees it.
 type owner QP
 
-func (o *owner) Event(e verbs.Event) {
-	if e.Type == verbs.EventEstablished && o.conn != nil {
-		o.conn.notify()
-	}
-	o.dev.event(e)
-}
+func (o *owner) Event(e verbs.Event) { o.dev.event(e) }
 
 func (o *owner) Stopped() (hold bool) {
 	qp, d := (*QP)(o), o.dev
